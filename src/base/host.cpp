@@ -1,0 +1,84 @@
+#include "base/host.hpp"
+
+#include <fmt/format.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+
+namespace stepscope {
+namespace {
+
+std::optional<Nanos> process_start_since_boot(pid_t pid) {
+  const auto stat = read_small_file(fmt::format("/proc/{}/stat", pid));
+  if (!stat) return std::nullopt;
+  // The program's name, in brackets, may itself hold spaces and brackets.
+  const auto fields = split(trim(std::string_view(*stat).substr(stat->rfind(')') + 1)), ' ');
+  constexpr std::size_t kStartField = 19;
+  const auto ticks =
+      fields.size() > kStartField ? parse_integer(fields[kStartField]) : std::nullopt;
+  if (!ticks) return std::nullopt;
+  return *ticks * (kSecond / ::sysconf(_SC_CLK_TCK));
+}
+
+std::optional<int> cgroup_cores() {
+  const std::string text = read_small_file("/sys/fs/cgroup/cpu.max").value_or("");
+  const auto fields = split(trim(text), ' ');
+  if (fields.size() != 2) return std::nullopt;
+  const auto quota = parse_integer(fields[0]);
+  const auto period = parse_integer(fields[1]);
+  if (!quota || !period || *period <= 0) return std::nullopt;
+  return static_cast<int>((*quota + *period - 1) / *period);
+}
+
+}  // namespace
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+bool environment_flag(const char* name) {
+  std::string value = environment(name).value_or("0");
+  for (char& letter : value) letter = static_cast<char>(std::tolower(letter));
+  return value != "0" && value != "false" && value != "no" && value != "off";
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
+}
+
+int usable_cores() {
+  cpu_set_t set;
+  const int cores = ::sched_getaffinity(0, sizeof set, &set) == 0
+                        ? CPU_COUNT(&set)
+                        : static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
+  return std::max(1, std::min(cores, cgroup_cores().value_or(cores)));
+}
+
+std::optional<Nanos> process_start_wall_ns(pid_t pid) {
+  const auto since_boot = process_start_since_boot(pid);
+  const std::string stat = read_small_file("/proc/stat").value_or("");
+  constexpr std::string_view kBootTime = "btime ";
+  for (const std::string_view line : split(stat, '\n')) {
+    if (!line.starts_with(kBootTime)) continue;
+    const auto boot = parse_integer(line.substr(kBootTime.size()));
+    if (boot && since_boot) return *boot * kSecond + *since_boot;
+  }
+  return std::nullopt;
+}
+
+std::optional<Nanos> process_age_ns() {
+  const auto start = process_start_since_boot(::getpid());
+  if (!start) return std::nullopt;
+  return read_clock(CLOCK_BOOTTIME) - *start;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,30 @@
+// What the operating system knows about this process and its host.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "base/clock.hpp"
+
+namespace stepscope {
+
+// A variable that is set and not empty.
+std::optional<std::string> environment(const char* name);
+
+// Whether a variable is set to anything but 0, false, no or off.
+bool environment_flag(const char* name);
+
+std::string host_name();
+
+// The cores that this process may use: its affinity, capped by its cgroup's quota.
+int usable_cores();
+
+// When a process started, on the wall clock. Every process that asks gets the same answer.
+std::optional<Nanos> process_start_wall_ns(pid_t pid);
+
+// How long this process has existed, to about 10 ms.
+std::optional<Nanos> process_age_ns();
+
+}  // namespace stepscope

@@ -1,0 +1,47 @@
+// Where things lie in a run directory:
+//
+//   RUN/stepscope-run                   the format version
+//   RUN/rankR/attemptA/steps.N          the step log's segments
+//                     /events           the status page and the event ring
+//                     /alive            locked for as long as the recording process lives
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "base/files.hpp"
+
+namespace stepscope::format {
+
+inline constexpr std::string_view kDefaultParent = "stepscope-runs";
+inline constexpr std::string_view kMarkerFile = "stepscope-run";
+inline constexpr std::string_view kMarkerText = "stepscope run, format ";
+inline constexpr std::string_view kRankPrefix = "rank";
+inline constexpr std::string_view kAttemptPrefix = "attempt";
+inline constexpr std::string_view kSegmentPrefix = "steps.";
+inline constexpr std::string_view kEventsFile = "events";
+inline constexpr std::string_view kAliveFile = "alive";
+
+inline constexpr int kMaxRanks = 1 << 20;
+
+struct NumberedPath {
+  int number;
+  fs::path path;
+};
+
+fs::path numbered_path(const fs::path& folder, std::string_view prefix, int number);
+
+// The N of a path that is named <prefix>N.
+std::optional<int> path_number(const fs::path& path, std::string_view prefix);
+
+// The entries of `folder` that are named <prefix>N, by rising N.
+std::vector<NumberedPath> list_numbered(const fs::path& folder, std::string_view prefix);
+
+// Locks a file until it is closed or the process dies. False if someone else holds the lock;
+// true on a file system that has no locks.
+bool try_lock(const File& file);
+
+// Whether a process holds this attempt's lock; nothing where the file system cannot say.
+std::optional<bool> is_alive(const fs::path& attempt_dir);
+
+}  // namespace stepscope::format

@@ -1,0 +1,153 @@
+// The bytes of a recording, shared by writer and reader. docs/format.md describes them.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "base/clock.hpp"
+#include "format/phases.hpp"
+
+namespace stepscope::format {
+
+static_assert(std::endian::native == std::endian::little, "the format is little-endian");
+
+inline constexpr std::uint32_t kVersion = 1;
+
+using Word = std::uint64_t;
+using Magic = std::array<char, 8>;
+inline constexpr Magic kStepLogMagic = {'S', 'S', 'C', 'P', 'S', 'T', 'E', 'P'};
+inline constexpr Magic kEventsMagic = {'S', 'S', 'C', 'P', 'R', 'I', 'N', 'G'};
+
+// Invariant: everything below `committed` is whole. The writer fills a record, then raises
+// `committed` with a release store, so SIGKILL loses at most the record being filled.
+struct FileHeader {
+  Magic magic;
+  std::uint32_t version;
+  std::uint32_t reserved;
+  std::uint64_t committed;  // A segment's bytes, header included; the spans ever put in a ring.
+};
+static_assert(sizeof(FileHeader) == 24, "layout changed: raise kVersion");
+
+// ---- The step log: a FileHeader, then records. A record is a RecordHeader and whole words.
+
+enum class Kind : std::uint16_t {
+  kName = 1,      // TextHead (tag: the id), text
+  kFact,          // TextHead (tag: the key's length), key and value
+  kNote,          // TextHead, a warning for the report
+  kStep,          // StepHead, a PhaseTime for each phase, a Value for each kind of work
+  kWork,          // the step's ordinal, Values
+  kMetrics,       // the same
+  kFinalMetrics,  // the same; logged after the last step, so they replace none of its own
+  kDevicePhases,  // the same, in nanoseconds
+};
+
+struct RecordHeader {
+  Kind kind;
+  std::uint16_t words;  // after this header
+  std::uint32_t checksum;
+};
+
+struct TextHead {
+  std::uint32_t tag;
+  std::uint32_t bytes;
+};
+inline constexpr std::size_t kMaxTextBytes = 4096;
+
+enum StepFlag : std::uint8_t {
+  kOpenedLoader = 1,  // An epoch began: the step waited for a loader to start.
+};
+
+struct StepHead {
+  std::int64_t step;
+  Nanos start_ns;
+  std::uint32_t ordinal;  // Counts the attempt's steps from 0; later records refer to it.
+  std::uint8_t flags;
+  std::uint8_t reserved;
+  std::uint16_t phase_count;
+};
+
+// A name in the top 16 bits, nanoseconds (up to 78 hours) in the rest.
+struct PhaseTime {
+  static constexpr int kTimeBits = 48;
+  static constexpr Nanos kMaxNs = (Nanos{1} << kTimeBits) - 1;
+
+  static PhaseTime of(NameId name, Nanos ns) {
+    return {Word{name} << kTimeBits | static_cast<Word>(std::min(ns, kMaxNs))};
+  }
+  NameId name() const { return static_cast<NameId>(bits >> kTimeBits); }
+  Nanos ns() const { return static_cast<Nanos>(bits) & kMaxNs; }
+
+  Word bits;
+};
+
+struct Value {
+  Word name;
+  double number;
+};
+
+static_assert(sizeof(RecordHeader) == 8 && sizeof(TextHead) == 8 && sizeof(StepHead) == 24 &&
+                  sizeof(PhaseTime) == 8 && sizeof(Value) == 16,
+              "layout changed: raise kVersion");
+
+// Tells a record from what a power cut or a bad copy left in its place.
+inline std::uint32_t checksum(Kind kind, std::span<const Word> payload) {
+  Word sum = static_cast<Word>(kind) << 16 | payload.size();
+  for (const Word word : payload) sum = std::rotl((sum ^ word) * 0x9E3779B97F4A7C15U, 29);
+  return static_cast<std::uint32_t>(sum ^ sum >> 32);
+}
+
+// The facts that analysis relies on. A recording may hold any others.
+namespace fact {
+inline constexpr std::string_view kHost = "host";
+inline constexpr std::string_view kPid = "pid";
+inline constexpr std::string_view kJobId = "job_id";
+inline constexpr std::string_view kWorldSize = "world_size";
+inline constexpr std::string_view kLocalWorldSize = "local_world_size";
+inline constexpr std::string_view kCores = "cores";
+inline constexpr std::string_view kDevices = "devices";  // UUIDs, separated by commas
+inline constexpr std::string_view kWallOffset = "wall_offset_ns";
+inline constexpr std::string_view kProcessStart = "process_start_ns";
+inline constexpr std::string_view kLoaderWorkers = "loader.num_workers";
+inline constexpr std::string_view kLoaderPersistent = "loader.persistent_workers";
+inline constexpr std::string_view kLoaderPinned = "loader.pin_memory";
+inline constexpr std::string_view kLoaderBatchSize = "loader.batch_size";
+}  // namespace fact
+
+// ---- The events file: a StatusPage, then a ring of Spans.
+
+enum class Outcome : std::uint32_t {
+  kOpen,  // No goodbye yet.
+  kFinished,
+  kFailed,
+  kReplaced,  // An automatic recording that gave way to the script's own Run.
+};
+
+// Overwritten in place, so it can still be updated when the disk is full. Texts end with a NUL.
+struct StatusPage {
+  FileHeader header;
+  std::int64_t step;  // in progress
+  Nanos heartbeat_wall_ns;
+  std::uint64_t lost_records;
+  Outcome outcome;
+  NameId phase;  // that is open; after a failure, the one that the exception came from
+  std::uint16_t reserved;
+  std::array<char, 200> failure_kind;
+  std::array<char, 2048> failure_message;
+  std::array<char, 1792> trouble;  // the recorder's own first failure
+};
+
+inline constexpr std::uint64_t kRingCapacity = 1 << 16;
+
+// One closed phase. Span number n lies in slot n modulo kRingCapacity.
+struct Span {
+  Nanos start_ns;
+  PhaseTime time;
+};
+
+static_assert(sizeof(StatusPage) == 4096 && sizeof(Span) == 16, "layout changed: raise kVersion");
+
+}  // namespace stepscope::format

@@ -1,0 +1,244 @@
+#include "format/step_log_reader.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "base/text.hpp"
+#include "format/file_header.hpp"
+#include "format/layout.hpp"
+
+namespace stepscope::format {
+namespace {
+
+using Payload = std::span<const Word>;
+
+template <typename T>
+constexpr std::size_t kWordsIn = sizeof(T) / sizeof(Word);
+
+template <typename T>
+T load(Payload words) {
+  T value;
+  std::memcpy(&value, words.data(), sizeof value);
+  return value;
+}
+
+// Makes `name` an index into recording.names, even if the record that defined it was lost.
+void ensure_name(Recording& recording, NameId name) {
+  for (std::size_t id = recording.names.size(); id <= name; ++id) {
+    recording.names.push_back(id < kBuiltinNames.size() ? std::string(kBuiltinNames.at(id))
+                                                        : fmt::format("(name {})", id));
+  }
+}
+
+// Turns records into a Recording. Each method returns false for a record that makes no sense.
+class Decoder {
+ public:
+  explicit Decoder(Recording& recording) : recording_(recording) {}
+
+  void reserve(std::size_t log_bytes) {
+    constexpr std::size_t kShortStepBytes = 64;
+    recording_.steps.reserve(log_bytes / kShortStepBytes);
+    recording_.phase_times.reserve(log_bytes / sizeof(Word));
+    ordinals_.reserve(log_bytes / kShortStepBytes);
+  }
+
+  // Returns the number of words that held whole records.
+  std::size_t decode_all(Payload words) {
+    std::size_t at = 0;
+    while (at < words.size()) {
+      const auto header = load<RecordHeader>(words.subspan(at));
+      if (header.words >= words.size() - at) break;
+      const Payload payload = words.subspan(at + 1, header.words);
+      if (header.kind == Kind{} || header.checksum != checksum(header.kind, payload)) break;
+      if (!decode(header.kind, payload)) break;
+      at += 1 + payload.size();
+    }
+    return at;
+  }
+
+  // Groups the figures by step. Of several with one name, the last holds.
+  void finish() {
+    auto& figures = recording_.figures;
+    // Final metrics go first, so that they lose to the step's own.
+    figures.insert(figures.begin(), final_metrics_.begin(), final_metrics_.end());
+    if (!std::ranges::is_sorted(figures, {}, &Figure::step_index)) {
+      std::ranges::stable_sort(figures, {}, &Figure::step_index);
+    }
+    constexpr std::size_t kKinds = 3;
+    constexpr auto kNowhere = std::numeric_limits<std::uint32_t>::max();
+    std::vector<std::uint32_t> latest(recording_.names.size() * kKinds, kNowhere);
+    std::uint32_t kept = 0;
+    for (const Figure figure : figures) {
+      std::uint32_t& place = latest[figure.name * kKinds + static_cast<std::size_t>(figure.kind)];
+      if (place == kNowhere || figures[place].step_index != figure.step_index) {
+        place = kept++;
+        Step& step = recording_.steps[figure.step_index];
+        if (step.figure_count++ == 0) step.first_figure = place;
+      }
+      figures[place] = figure;
+    }
+    figures.resize(kept);
+  }
+
+ private:
+  bool decode(Kind kind, Payload payload) {
+    switch (kind) {
+      case Kind::kName:
+      case Kind::kFact:
+      case Kind::kNote:
+        return decode_text(kind, payload);
+      case Kind::kStep:
+        return decode_step(payload);
+      case Kind::kWork:
+        return decode_late(Figure::Kind::kWork, payload, recording_.figures);
+      case Kind::kMetrics:
+        return decode_late(Figure::Kind::kMetric, payload, recording_.figures);
+      case Kind::kFinalMetrics:
+        return decode_late(Figure::Kind::kMetric, payload, final_metrics_);
+      case Kind::kDevicePhases:
+        return decode_late(Figure::Kind::kDevicePhase, payload, recording_.figures);
+    }
+    return true;  // A later stepscope knows more kinds.
+  }
+
+  bool decode_text(Kind kind, Payload payload) {
+    if (payload.empty()) return false;
+    const auto head = load<TextHead>(payload);
+    const Payload body = payload.subspan(1);
+    if (head.bytes > body.size_bytes()) return false;
+    const std::string_view text(reinterpret_cast<const char*>(body.data()), head.bytes);
+    if (kind == Kind::kName) {
+      if (!known_name(head.tag)) return false;
+      recording_.names[head.tag] = valid_utf8(text);
+    } else if (kind == Kind::kFact) {
+      if (head.tag > text.size()) return false;
+      recording_.facts[std::string(text.substr(0, head.tag))] = text.substr(head.tag);
+    } else {
+      recording_.warnings.emplace_back(text);
+    }
+    return true;
+  }
+
+  bool decode_step(Payload payload) {
+    if (payload.size() < kWordsIn<StepHead>) return false;
+    const auto head = load<StepHead>(payload);
+    payload = payload.subspan(kWordsIn<StepHead>);
+    if (head.phase_count > payload.size()) return false;
+    if (!ordinals_.empty() && head.ordinal <= ordinals_.back()) return false;
+
+    Step step{.step = head.step,
+              .start_ns = head.start_ns,
+              .duration_ns = 0,
+              .first_phase = static_cast<std::uint32_t>(recording_.phase_times.size()),
+              .first_figure = 0,
+              .phase_count = head.phase_count,
+              .figure_count = 0,
+              .flags = head.flags};
+    for (const Word word : payload.first(head.phase_count)) {
+      const PhaseTime time{word};
+      if (!known_name(time.name())) return false;
+      recording_.phase_times.push_back(time);
+      step.duration_ns += time.ns();
+    }
+    recording_.steps.push_back(step);
+    ordinals_.push_back(head.ordinal);
+    return decode_values(Figure::Kind::kWork, ordinals_.size() - 1,
+                         payload.subspan(head.phase_count), recording_.figures);
+  }
+
+  bool decode_late(Figure::Kind kind, Payload payload, std::vector<Figure>& figures) {
+    if (payload.empty()) return false;
+    const Word ordinal = payload[0];
+    // Unless records were lost, a step's ordinal is its index.
+    std::size_t index = ordinal;
+    if (index >= ordinals_.size() || ordinals_[index] != ordinal) {
+      const auto found = std::lower_bound(ordinals_.begin(), ordinals_.end(), ordinal);
+      if (found == ordinals_.end() || *found != ordinal) return true;
+      index = static_cast<std::size_t>(found - ordinals_.begin());
+    }
+    return decode_values(kind, index, payload.subspan(1), figures);
+  }
+
+  bool decode_values(Figure::Kind kind, std::size_t step_index, Payload words,
+                     std::vector<Figure>& figures) {
+    for (; words.size() >= kWordsIn<Value>; words = words.subspan(kWordsIn<Value>)) {
+      const auto value = load<Value>(words);
+      const bool is_time = value.number >= 0 && value.number <= double{PhaseTime::kMaxNs};
+      if (!known_name(value.name) || (kind == Figure::Kind::kDevicePhase && !is_time)) return false;
+      figures.push_back({static_cast<std::uint32_t>(step_index), kind,
+                         static_cast<NameId>(value.name), value.number});
+    }
+    return words.empty();
+  }
+
+  bool known_name(Word name) {
+    if (name < recording_.names.size()) return true;
+    if (name >= kMaxNames) return false;
+    ensure_name(recording_, static_cast<NameId>(name));
+    return true;
+  }
+
+  Recording& recording_;
+  std::vector<std::uint32_t> ordinals_;
+  std::vector<Figure> final_metrics_;
+};
+
+// Reads instead of mapping: the writer shortens its last segment when it closes.
+void read_segment(const fs::path& path, Decoder& decoder, std::vector<Word>& words) {
+  const File file(path, O_RDONLY);
+  const auto header = read_header(file, kStepLogMagic);
+  if (!header) return;
+  const std::size_t promised = std::max<std::size_t>(header->committed, sizeof *header);
+  words.resize((std::min(promised, file.size()) - sizeof *header) / sizeof(Word));
+  const std::size_t bytes = file.read_at(sizeof *header, words.data(), words.size() * sizeof(Word));
+  const std::size_t sound =
+      sizeof *header +
+      decoder.decode_all(Payload(words).first(bytes / sizeof(Word))) * sizeof(Word);
+  if (sound < promised) {
+    throw Error(fmt::format("{} is cut short or damaged after byte {} of {}", path.string(), sound,
+                            promised));
+  }
+}
+
+}  // namespace
+
+void read_step_log(const fs::path& attempt_dir, Recording& recording) {
+  ensure_name(recording, kBuiltinNames.size() - 1);
+  const auto segments = list_numbered(attempt_dir, kSegmentPrefix);
+  std::size_t log_bytes = 0;
+  for (const auto& segment : segments) {
+    std::error_code error;
+    const auto bytes = fs::file_size(segment.path, error);
+    if (!error) log_bytes += bytes;
+  }
+  constexpr std::size_t kMostToReserve = std::size_t{1} << 30;
+  Decoder decoder(recording);
+  decoder.reserve(std::min(log_bytes, kMostToReserve));
+
+  std::vector<Word> words;
+  int expected = 0;
+  for (const auto& [number, path] : segments) {
+    if (number != std::exchange(expected, number + 1)) {
+      recording.warnings.push_back(
+          fmt::format("the segment before {} is missing, and its steps with it", path.string()));
+    }
+    try {
+      read_segment(path, decoder, words);
+    } catch (const NewerFormat&) {
+      throw;
+    } catch (const Error& error) {
+      // The writer deletes its unused spare segment when it closes.
+      if (!path_exists(path)) continue;
+      recording.warnings.push_back(fmt::format("{}; the rest of it is left out", error.what()));
+    }
+  }
+  if (segments.empty()) recording.warnings.emplace_back("its step log is missing");
+  decoder.finish();
+}
+
+}  // namespace stepscope::format
