@@ -1,0 +1,4 @@
+#pragma once
+
+#include "stepscope/error.hpp"
+#include "stepscope/run.hpp"

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+namespace stepscope {
+
+// Repeats a chore at an interval, and sooner when woken. It never receives a signal.
+class BackgroundThread {
+ public:
+  BackgroundThread(std::chrono::milliseconds interval, std::function<void()> chore)
+      : interval_(interval), chore_(std::move(chore)) {}
+  BackgroundThread(const BackgroundThread&) = delete;
+  BackgroundThread& operator=(const BackgroundThread&) = delete;
+  ~BackgroundThread() { stop(); }
+
+  void start() {
+    struct SignalsBlocked {  // A new thread inherits the mask of the one that starts it.
+      SignalsBlocked() {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+      }
+      ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+      sigset_t before{};
+    } const blocked;
+    thread_ = std::thread([this] { repeat(); });
+    pthread_setname_np(thread_.native_handle(), "stepscope");
+  }
+
+  void wake() { raise(woken_); }
+
+  void stop() {
+    raise(stopped_);
+    if (thread_.joinable()) thread_.join();
+  }
+
+ private:
+  void raise(bool& flag) {
+    const std::lock_guard lock(mutex_);
+    flag = true;
+    changed_.notify_one();
+  }
+
+  void repeat() {
+    std::unique_lock lock(mutex_);
+    while (!stopped_) {
+      woken_ = false;
+      lock.unlock();
+      chore_();
+      lock.lock();
+      changed_.wait_for(lock, interval_, [this] { return woken_ || stopped_; });
+    }
+  }
+
+  std::chrono::milliseconds interval_;
+  std::function<void()> chore_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool woken_ = false;
+  bool stopped_ = false;
+  std::thread thread_;
+};
+
+}  // namespace stepscope

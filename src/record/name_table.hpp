@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "format/phases.hpp"
+
+namespace stepscope {
+
+// Gives each distinct name a small id. The built-in names have theirs from the start.
+class NameTable {
+ public:
+  NameTable() {
+    for (const std::string_view name : kBuiltinNames) add(name);
+  }
+
+  // `name` must not be empty. A loop uses the same few names again and again, so a small cache
+  // that needs no hashing stands before the map.
+  std::optional<NameId> find(std::string_view name) noexcept {
+    Recent& recent = recent_[slot_of(name)];
+    if (recent.name != name) [[unlikely]] {
+      const auto found = ids_.find(name);
+      if (found == ids_.end()) return std::nullopt;
+      recent = {found->first, found->second};
+    }
+    return recent.id;
+  }
+
+  // Nothing once the table is full.
+  std::optional<NameId> add(std::string_view name) {
+    if (ids_.size() == kMaxNames) return std::nullopt;
+    return ids_.emplace(name, static_cast<NameId>(ids_.size())).first->second;
+  }
+
+ private:
+  static constexpr std::size_t kSlots = 128;
+
+  struct Recent {
+    std::string_view name;
+    NameId id = 0;
+  };
+
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+
+  static std::size_t slot_of(std::string_view name) noexcept {
+    const std::size_t first = static_cast<unsigned char>(name.front());
+    const std::size_t last = static_cast<unsigned char>(name.back());
+    return (name.size() * 17 + first * 5 + last) % kSlots;
+  }
+
+  std::array<Recent, kSlots> recent_{};
+  std::unordered_map<std::string, NameId, Hash, std::equal_to<>> ids_;
+};
+
+}  // namespace stepscope

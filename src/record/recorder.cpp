@@ -1,0 +1,118 @@
+#include "record/recorder.hpp"
+
+#include <unistd.h>
+
+#include <cstring>
+
+#include "stepscope/error.hpp"
+
+namespace stepscope {
+namespace {
+
+using format::Kind;
+using format::Word;
+
+// The heartbeat's period, and what a mirrored recording can lose to SIGKILL.
+constexpr std::chrono::milliseconds kMaintenanceInterval{400};
+
+}  // namespace
+
+Recorder::Recorder(FailureHandler on_failure)
+    : on_failure_(std::move(on_failure)),
+      log_([this] { keeper_.wake(); }),
+      keeper_(kMaintenanceInterval, [this] {
+        attempt([this] { log_.maintain(); });
+        attempt([this] { ring_.maintain(); });
+      }) {}
+
+int Recorder::open(const fs::path& run_dir, std::optional<int> rank) {
+  create_run_dir(run_dir);
+  dir_ = claim_attempt(run_dir, rank);
+  try {
+    const Storage storage = storage_for(dir_.path);
+    ring_.open(dir_.path, storage);
+    log_.open(dir_.path, storage);
+    ring_.set_lost_records(log_.unwritten());
+    ring_.maintain();
+    keeper_.start();
+  } catch (const std::exception& error) {
+    std::error_code ignored;
+    fs::remove_all(dir_.path, ignored);
+    ::rmdir(dir_.path.parent_path().c_str());  // unless it holds earlier attempts
+    throw Error(error.what());
+  }
+  opened_ = true;
+  return dir_.rank;
+}
+
+std::optional<NameId> Recorder::define(std::string_view name) {
+  const auto id = names_.add(name);
+  if (id) write_text(Kind::kName, *id, name);
+  return id;
+}
+
+void Recorder::write_fact(std::string_view key, std::string_view value) {
+  write_text(Kind::kFact, key.size(), std::string(key).append(value));
+}
+
+void Recorder::write_note(std::string_view text) { write_text(Kind::kNote, 0, text); }
+
+void Recorder::write_step(format::StepHead head, std::span<const format::PhaseTime> phases,
+                          std::span<const format::Value> work) {
+  head.phase_count = static_cast<std::uint16_t>(phases.size());
+  write(Kind::kStep, head, phases, work);
+}
+
+void Recorder::write_values(Kind kind, std::uint32_t ordinal,
+                            std::span<const format::Value> values) {
+  if (!values.empty()) write(kind, Word{ordinal}, values);
+}
+
+void Recorder::write_text(Kind kind, std::size_t tag, std::string_view text) {
+  text = text.substr(0, format::kMaxTextBytes);
+  const format::TextHead head{static_cast<std::uint32_t>(tag),
+                              static_cast<std::uint32_t>(text.size())};
+  write(kind, head, std::span<const char>(text));
+}
+
+template <typename Head, typename... Items>
+void Recorder::write(Kind kind, const Head& head, std::span<const Items>... items) {
+  if (discarding_) return;
+  const std::size_t bytes = sizeof head + (items.size_bytes() + ...);
+  payload_.resize((bytes + sizeof(Word) - 1) / sizeof(Word));
+  payload_.back() = 0;  // the padding
+  auto* at = reinterpret_cast<std::byte*>(payload_.data());
+  const auto put = [&at](std::span<const std::byte> part) {
+    at = std::copy(part.begin(), part.end(), at);
+  };
+  put(std::as_bytes(std::span(&head, 1)));
+  (put(std::as_bytes(items)), ...);
+  log_.append(kind, payload_);
+  ring_.set_lost_records(log_.unwritten());
+}
+
+void Recorder::close(format::Outcome outcome, std::string_view kind, std::string_view message) {
+  if (!opened_) return;
+  keeper_.stop();
+  attempt([this] { log_.close(); });
+  ring_.set_lost_records(log_.unwritten());
+  say_goodbye(outcome, kind, message);
+  ring_.trim();
+  dir_.alive.close();
+}
+
+void Recorder::say_goodbye(format::Outcome outcome, std::string_view kind,
+                           std::string_view message) {
+  ring_.set_outcome(outcome, kind, message);
+  if (opened_) attempt([this] { ring_.maintain(); });
+}
+
+void Recorder::attempt(const std::function<void()>& disk_work) noexcept {
+  try {
+    disk_work();
+  } catch (const std::exception& error) {
+    on_failure_(error.what());
+  }
+}
+
+}  // namespace stepscope

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "record/attempt_dir.hpp"
+#include "record/background_thread.hpp"
+#include "record/event_ring.hpp"
+#include "record/name_table.hpp"
+#include "record/step_log.hpp"
+
+namespace stepscope {
+
+// Writes one attempt of one rank. It accepts records from the start and keeps them in memory
+// until open(). One thread at a time may use it.
+class Recorder {
+ public:
+  // Is told when writing fails after open(), perhaps repeatedly and on a background thread.
+  using FailureHandler = std::function<void(std::string_view cause)>;
+
+  explicit Recorder(FailureHandler on_failure);
+
+  // Claims a folder and returns the rank that it belongs to. Throws Error, leaving no folder.
+  int open(const fs::path& run_dir, std::optional<int> rank);
+
+  // After a failed open(): stops keeping records that will never have a file.
+  void discard() { discarding_ = true; }
+
+  EventRing& ring() { return ring_; }
+
+  // `name` must not be empty. Nothing once there are kMaxNames.
+  std::optional<NameId> intern(std::string_view name) {
+    const auto id = names_.find(name);
+    return id ? id : define(name);
+  }
+
+  void write_fact(std::string_view key, std::string_view value);
+  void write_note(std::string_view text);
+  void write_step(format::StepHead head, std::span<const format::PhaseTime> phases,
+                  std::span<const format::Value> work);
+  void write_values(format::Kind kind, std::uint32_t ordinal,
+                    std::span<const format::Value> values);
+
+  // Writes what is left, then the goodbye. After that only say_goodbye() may be called.
+  void close(format::Outcome outcome, std::string_view kind, std::string_view message);
+
+  // Corrects how a closed attempt ended.
+  void say_goodbye(format::Outcome outcome, std::string_view kind, std::string_view message);
+
+  // In a forked child: lets go of the lock that says the parent lives. Async-signal-safe.
+  void disown() noexcept { dir_.alive.close(); }
+
+ private:
+  std::optional<NameId> define(std::string_view name);
+  void write_text(format::Kind kind, std::size_t tag, std::string_view text);
+  template <typename Head, typename... Items>
+  void write(format::Kind kind, const Head& head, std::span<const Items>... items);
+  void attempt(const std::function<void()>& disk_work) noexcept;
+
+  FailureHandler on_failure_;
+  NameTable names_;
+  EventRing ring_;
+  StepLog log_;
+  AttemptDir dir_;
+  bool opened_ = false;
+  bool discarding_ = false;
+  std::vector<format::Word> payload_;
+  BackgroundThread keeper_;  // Last, so that it stops before what it keeps is destroyed.
+};
+
+}  // namespace stepscope

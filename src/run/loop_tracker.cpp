@@ -1,0 +1,254 @@
+#include "run/loop_tracker.hpp"
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+
+namespace stepscope {
+
+StepOn parse_step_on(std::string_view text) {
+  if (text == "call") return StepOn::kCall;
+  if (text == "optimizer") return StepOn::kOptimizer;
+  if (text == "batch") return StepOn::kBatch;
+  throw std::invalid_argument(
+      fmt::format(R"(step_on must be "call", "optimizer" or "batch", not "{}")", text));
+}
+
+Nanos LoopTracker::note_activity() {
+  if (!automatic_) session_.open();
+  just_stepped_ = false;
+  const Nanos now = monotonic_ns();
+  if (!std::exchange(started_, true)) session_.begin_first_step(now);
+  return now;
+}
+
+void LoopTracker::note_training() {
+  batch_.trained = true;
+  last_eval_end_.reset();
+}
+
+// ---- Batches
+
+LoopTracker::Token LoopTracker::fetch_begin() {
+  const bool nested = fetching_ || PhaseStack::is_absorbing(session_.stack().current());
+  if (!session_.on_training_thread() || nested) return 0;
+  Nanos now = note_activity();
+  // Fetches in a row belong together: some loops take all of a step's micro-batches at once.
+  const bool by_batch = step_on_ == StepOn::kBatch && batch_.delivered;
+  if (batch_.inferred || batch_.trained || by_batch) {
+    after_eval_batch_ = close_batch(now);
+    if (by_batch && !after_eval_batch_) {
+      end_step(now);
+      now = monotonic_ns();
+    }
+  }
+  if (!batch_.start) batch_.start = session_.stack().mark(now);
+  const Token token = session_.enter(kData, now);
+  fetching_ = token != 0;
+  return token;
+}
+
+void LoopTracker::fetch_end(Token token, Fetched what, std::int64_t samples,
+                            const LoaderInfo* loader) {
+  fetching_ = false;
+  const Nanos now = monotonic_ns();
+  session_.leave(token, now);
+  if (what == Fetched::kBatch) {
+    batch_.delivered = true;
+    batch_.samples += samples;
+    if (loader != nullptr) batch_.loader = *loader;
+  } else if (what == Fetched::kIterator) {
+    batch_.opened_loader = true;
+  } else if (!batch_.delivered && session_.is_live()) {
+    // The loader has run out. Stopping its workers counts as what its last batch did.
+    batch_.inferred = after_eval_batch_;
+    close_batch(now);
+  }
+  after_eval_batch_ = false;
+}
+
+// Returns whether the batch was evaluation.
+bool LoopTracker::close_batch(Nanos now) {
+  const Batch batch = std::exchange(batch_, {});
+  // In a job that only infers and is stepped by batch or by call, inference is the work.
+  const bool trains = has_trained_ || step_on_ == StepOn::kOptimizer;
+  if (batch.start && batch.inferred && !batch.trained && trains) {
+    session_.recharge_as_eval(*batch.start, now);
+    last_eval_end_.reset();
+    return true;
+  }
+  session_.samples() += static_cast<double>(batch.samples);
+  if (batch.opened_loader) session_.add_flag(format::kOpenedLoader);
+  if (batch.loader) step_loader_ = batch.loader;
+  return false;
+}
+
+// ---- Forward and backward
+
+bool LoopTracker::wants_forward() const {
+  if (!session_.on_training_thread()) return false;
+  // Elsewhere a module is part of a forward pass, a transform, a recomputation or a trace.
+  const NameId around = session_.stack().innermost_builtin();
+  return around == kOther || around == kOptimizer || around == kCommunication;
+}
+
+LoopTracker::Token LoopTracker::forward_begin(const ModuleCall& call) {
+  const Nanos now = note_activity();
+  if (!call.training || !call.grad_enabled) {
+    batch_.inferred = true;
+  } else if (call.has_state) {
+    note_training();
+    constexpr std::size_t kMostRemembered = 4096;
+    if (trained_modules_.size() < kMostRemembered) trained_modules_.insert(call.module);
+  }
+  // A frozen teacher runs in eval mode too, but is never seen training.
+  const bool evaluates = !call.grad_enabled &&
+                         (call.has_state ? !call.training && trained_modules_.contains(call.module)
+                                         : last_eval_end_.has_value());
+  if (!evaluates) return session_.enter(kForward, now);
+  const auto gap = std::exchange(last_eval_end_, std::nullopt);
+  eval_token_ = session_.enter(kEval, now);
+  if (gap) session_.recharge_as_eval(*gap, session_.stack().charged_until());
+  return eval_token_;
+}
+
+void LoopTracker::forward_end(Token token) {
+  const Nanos now = monotonic_ns();
+  session_.leave(token, now);
+  if (token == eval_token_) last_eval_end_ = session_.stack().mark(monotonic_ns());
+}
+
+LoopTracker::Token LoopTracker::backward_begin(bool accumulates) {
+  PhaseStack& stack = session_.stack();
+  // The autograd engine's own threads run nested backward passes.
+  if (!session_.is_live() || stack.is_open(kBackward)) return 0;
+  if (PhaseStack::is_absorbing(stack.current())) return 0;
+  if (accumulates) session_.train_on_this_thread();
+  if (!session_.on_training_thread()) return 0;
+  // A force field differentiates its energy as part of its forward pass.
+  if (!accumulates && stack.innermost_builtin() == kForward) return 0;
+  if (accumulates) {
+    has_trained_ = true;
+    note_training();
+    session_.open();
+  }
+  return session_.is_live() ? session_.enter(kBackward, note_activity()) : 0;
+}
+
+void LoopTracker::backward_end(Token token) {
+  session_.leave(token);
+  if (std::exchange(step_after_backward_, false)) end_step(monotonic_ns());
+}
+
+// ---- Updates
+
+LoopTracker::Token LoopTracker::optimizer_begin() {
+  if (!session_.is_live()) return 0;
+  if (!session_.stack().is_open(kBackward)) session_.train_on_this_thread();
+  if (!session_.on_training_thread()) return 0;
+  has_trained_ = true;
+  note_training();
+  return session_.enter(kOptimizer, note_activity());
+}
+
+void LoopTracker::optimizer_stepped(StepAnchor::Id optimizer) {
+  if (step_on_ != StepOn::kOptimizer || session_.stack().current() == kPaused) return;
+  if (capturing_) {
+    if (captured_optimizer_ == nullptr || optimizer == anchor_.anchor()) {
+      captured_optimizer_ = optimizer;
+    }
+  } else if (anchor_.stepped(optimizer)) {
+    step_after_backward_ = session_.stack().is_open(kBackward);
+    if (!step_after_backward_) end_step(monotonic_ns());
+  }
+}
+
+LoopTracker::Token LoopTracker::capture_begin() {
+  capturing_ = true;
+  captured_optimizer_ = nullptr;
+  session_.set_capturing(true);
+  return phase_begin(kCompile);
+}
+
+void LoopTracker::capture_end(const void* graph, Token token) {
+  session_.leave(token);
+  capturing_ = false;
+  session_.set_capturing(false);
+  graph_optimizers_.erase(graph);
+  if (captured_optimizer_ != nullptr) graph_optimizers_.emplace(graph, captured_optimizer_);
+}
+
+void LoopTracker::replayed(const void* graph) {
+  const auto found = graph_optimizers_.find(graph);
+  if (found == graph_optimizers_.end()) return;
+  note_training();
+  optimizer_stepped(found->second);
+}
+
+LoopTracker::Token LoopTracker::phase_begin(NameId phase) {
+  if (!session_.is_live()) return 0;
+  if (!session_.on_training_thread()) {
+    // A backward graph is compiled on the engine's thread, while the training thread waits.
+    const bool waited_for = phase == kCompile && session_.stack().is_open(kBackward);
+    return waited_for ? session_.stack().enter(phase, monotonic_ns()) : 0;
+  }
+  return session_.enter(phase, phase == kCheckpoint ? monotonic_ns() : note_activity());
+}
+
+// ---- Steps
+
+LoopTracker::Token LoopTracker::user_phase_begin(std::string_view name) {
+  if (!automatic_) session_.open();
+  return session_.enter(name);
+}
+
+void LoopTracker::step(NamedNumbers work) {
+  session_.train_on_this_thread();
+  // If an update has just ended this very step, the call must not end another.
+  const bool ended_already = just_stepped_;
+  step_on_ = StepOn::kCall;
+  started_ = true;
+  if (ended_already) {
+    session_.amend_last_step(format::Kind::kWork, work);
+  } else {
+    end_step(monotonic_ns(), work);
+  }
+  just_stepped_ = false;
+}
+
+void LoopTracker::log(NamedNumbers metrics) {
+  // A loss that is logged after optimizer.step() belongs to the step that this ended.
+  if (just_stepped_) return session_.amend_last_step(format::Kind::kMetrics, metrics);
+  for (const auto& [name, number] : metrics) session_.log(name, number);
+}
+
+void LoopTracker::end_step(Nanos now, NamedNumbers work) {
+  if (!session_.is_live() || session_.stack().current() == kPaused) return;
+  close_batch(now);
+  last_eval_end_.reset();
+  if (step_loader_ != written_loader_) write_loader_facts();
+  just_stepped_ = step_on_ == StepOn::kOptimizer;
+  session_.end_step(now, work);
+}
+
+void LoopTracker::write_loader_facts() {
+  namespace fact = format::fact;
+  written_loader_ = step_loader_;
+  const LoaderInfo loader = step_loader_.value_or(LoaderInfo{});
+  session_.write_fact(fact::kLoaderWorkers, std::to_string(loader.workers));
+  session_.write_fact(fact::kLoaderPersistent, loader.persistent_workers ? "1" : "0");
+  session_.write_fact(fact::kLoaderPinned, loader.pin_memory ? "1" : "0");
+  if (loader.batch_size) {
+    session_.write_fact(fact::kLoaderBatchSize, std::to_string(*loader.batch_size));
+  }
+}
+
+void LoopTracker::finish(bool completed) {
+  if (!automatic_) session_.open();
+  // A loop that was left by `break` fetched no further batch to end its last one.
+  if (!completed || step_on_ != StepOn::kBatch || !batch_.delivered || !session_.is_live()) return;
+  const Nanos last_activity = session_.stack().charged_until();
+  if (!close_batch(last_activity)) end_step(last_activity);
+}
+
+}  // namespace stepscope

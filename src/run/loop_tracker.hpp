@@ -1,0 +1,125 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <unordered_set>
+
+#include "run/session.hpp"
+#include "run/step_anchor.hpp"
+
+namespace stepscope {
+
+enum class StepOn { kCall, kOptimizer, kBatch };
+
+// Throws std::invalid_argument.
+StepOn parse_step_on(std::string_view text);
+
+struct LoaderInfo {
+  std::int64_t workers = 0;
+  std::optional<std::int64_t> batch_size;
+  bool persistent_workers = false;
+  bool pin_memory = false;
+
+  bool operator==(const LoaderInfo&) const = default;
+};
+
+struct ModuleCall {
+  const void* module;
+  bool training;  // its mode
+  bool grad_enabled;
+  bool has_state;  // parameters or children; a loss or an activation has neither
+};
+
+// Turns what hooks see of a training loop into steps and phases. docs/recording.md has the rules.
+//
+// Calls come from any thread, one at a time (hooks hold the GIL). Each *_begin returns a token
+// for its *_end; 0 means that the call is none of our business, and needs no end.
+class LoopTracker {
+ public:
+  using Token = Session::Token;
+
+  // An `automatic` recording, made by `stepscope run`, begins with the first batch or forward
+  // pass, and creates files only once the process is seen to train.
+  LoopTracker(Session& session, StepOn step_on, bool automatic)
+      : session_(session), step_on_(step_on), automatic_(automatic), started_(!automatic) {}
+
+  // Around making a loader's iterator, and around each next().
+  enum class Fetched { kBatch, kIterator, kNothing };
+  Token fetch_begin();
+  void fetch_end(Token token, Fetched what, std::int64_t samples, const LoaderInfo* loader);
+
+  // Whether a module that is called now is a root.
+  bool wants_forward() const;
+  Token forward_begin(const ModuleCall& call);
+  void forward_end(Token token);
+
+  // `accumulates` is true of backward() and false of autograd.grad().
+  Token backward_begin(bool accumulates);
+  void backward_end(Token token);
+
+  // An update is reported after its end, and only if it was the outermost and did not raise.
+  Token optimizer_begin();
+  void optimizer_stepped(StepAnchor::Id optimizer);
+  StepAnchor& anchor() { return anchor_; }
+
+  // While a CUDA graph is captured nothing runs, so an update only marks the graph as a step.
+  Token capture_begin();
+  void capture_end(const void* graph, Token token);
+  void replayed(const void* graph);
+
+  // checkpoint, compile or replay.
+  Token phase_begin(NameId phase);
+
+  // The script's own calls. Its first step() replaces automatic steps from then on.
+  Token user_phase_begin(std::string_view name);
+  void step(NamedNumbers work);
+  void log(NamedNumbers metrics);
+
+  // The loop is over; call before Session::close().
+  void finish(bool completed);
+
+ private:
+  // From one fetch to the next, or to the end of a step. It was evaluation if it held inference
+  // and no training.
+  struct Batch {
+    std::optional<PhaseStack::Mark> start;  // nothing without a fetch
+    std::int64_t samples = 0;
+    std::optional<LoaderInfo> loader;
+    bool opened_loader = false;
+    bool delivered = false;
+    bool inferred = false;
+    bool trained = false;
+  };
+
+  Nanos note_activity();
+  void note_training();
+  bool close_batch(Nanos now);
+  void end_step(Nanos now, NamedNumbers work = {});
+  void write_loader_facts();
+
+  Session& session_;
+  StepOn step_on_;
+  bool automatic_;
+  bool started_;
+  bool has_trained_ = false;
+  bool just_stepped_ = false;  // automatically, and the next step has not done anything yet
+
+  Batch batch_;
+  bool fetching_ = false;
+  bool after_eval_batch_ = false;
+  std::optional<LoaderInfo> step_loader_;
+  std::optional<LoaderInfo> written_loader_;
+
+  std::unordered_set<const void*> trained_modules_;
+  Token eval_token_ = 0;
+  std::optional<PhaseStack::Mark> last_eval_end_;
+
+  StepAnchor anchor_;
+  bool step_after_backward_ = false;
+  bool capturing_ = false;
+  StepAnchor::Id captured_optimizer_ = nullptr;
+  std::unordered_map<const void*, StepAnchor::Id> graph_optimizers_;
+};
+
+}  // namespace stepscope

@@ -1,0 +1,20 @@
+// Where this process stands in its job, as far as the launcher's environment says.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace stepscope {
+
+struct Placement {
+  std::optional<int> rank;
+  std::optional<int> world_size;
+  std::optional<int> local_world_size;
+};
+
+Placement placement_from_environment();
+
+// An id that all ranks of the job share, if the launcher gives one.
+std::optional<std::string> job_id();
+
+}  // namespace stepscope

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "base/files.hpp"
+
+namespace stepscope {
+
+// How `stepscope run` talks to the processes under it. The Python package reads these too.
+namespace variable {
+inline constexpr const char* kDir = "STEPSCOPE_DIR";
+inline constexpr const char* kDisable = "STEPSCOPE_DISABLE";
+inline constexpr const char* kLaunch = "STEPSCOPE_LAUNCH";  // a folder for notes to the launcher
+inline constexpr const char* kStepOn = "STEPSCOPE_STEP_ON";
+inline constexpr const char* kFirstStep = "STEPSCOPE_FIRST_STEP";
+}  // namespace variable
+
+// The absolute path of the run to record into: the launcher's, else `asked`, else $STEPSCOPE_DIR,
+// else one that all ranks of the job arrive at by themselves. `spawned` says that this process
+// is one of several that its parent started.
+fs::path choose_run_dir(const fs::path& asked, bool spawned);
+
+}  // namespace stepscope

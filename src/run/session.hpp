@@ -1,0 +1,185 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "record/recorder.hpp"
+#include "run/device_timeline.hpp"
+#include "run/phase_stack.hpp"
+#include "run/setting.hpp"
+#include "run/troubles.hpp"
+
+namespace stepscope {
+
+using NamedNumbers = std::span<const std::pair<std::string_view, double>>;
+
+struct SessionOptions {
+  fs::path dir;  // from choose_run_dir()
+  std::int64_t first_step = 0;
+  bool strict = false;
+
+  // Asked when the files are opened. Nothing means that this process is not to be recorded.
+  // By default, the environment decides.
+  std::function<std::optional<Setting>()> describe = {};
+
+  // Asked now and then until it returns something: events of the accelerator that is in use.
+  std::function<std::unique_ptr<DeviceEvents>()> find_device = {};
+};
+
+struct Ending {
+  format::Outcome outcome = format::Outcome::kFinished;
+  std::string kind = {};
+  std::string message = {};
+};
+
+// The recording behind a Run, in either language: steps, phases and metrics of this process.
+//
+// Phases count on one thread, the training thread; elsewhere enter() does nothing. All other
+// calls must come from one thread at a time. After close(), and in a forked child, every call
+// does nothing.
+class Session {
+ public:
+  using Token = PhaseStack::Token;
+
+  // A process has one recorder: this closes the one that is open. It creates no file yet.
+  static std::shared_ptr<Session> start(SessionOptions options);
+
+  // Creates only the run directory, to learn early whether it can be written.
+  void create_dir();
+
+  // Creates the files, once. What was recorded before goes into them.
+  void open() {
+    if (!opened_) open_files();
+  }
+
+  const fs::path& dir() const { return options_.dir; }
+  bool is_live() const noexcept { return owner_.load(std::memory_order_relaxed) != nullptr; }
+
+  bool on_training_thread() const noexcept {
+    return owner_.load(std::memory_order_relaxed) == __builtin_thread_pointer();
+  }
+  void train_on_this_thread() noexcept {
+    if (is_live()) owner_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
+  }
+
+  // ---- Phases
+
+  Token enter(std::string_view name) {
+    if (name.empty()) [[unlikely]] {
+      reject_empty_name("phase");
+    }
+    if (!on_training_thread()) return 0;
+    const auto id = intern(name);
+    if (!id) return 0;
+    stack_.declare(*id);
+    return enter(*id, monotonic_ns());
+  }
+
+  Token enter(NameId name, Nanos now) noexcept {
+    const Token token = stack_.enter(name, now);
+    if (device_) mark_device(now);
+    return token;
+  }
+
+  void leave(Token token) noexcept { leave(token, monotonic_ns()); }
+
+  void leave(Token token, Nanos now) noexcept {
+    if (token == 0 || !is_live()) return;
+    stack_.leave(token, now);
+    if (device_) mark_device(now);
+  }
+
+  // An exception is leaving the innermost phase. If it ends the run, the report names that phase.
+  void note_unwinding(const void* exception) noexcept;
+
+  // For phases that get no device events, and for questions about the open ones.
+  PhaseStack& stack() { return stack_; }
+
+  void recharge_as_eval(const PhaseStack::Mark& since, Nanos now);
+  void set_capturing(bool capturing);
+
+  // ---- Steps
+
+  // What went before is start-up, and no part of the first step.
+  void begin_first_step(Nanos now);
+
+  // `now` is no earlier than the last change of phase.
+  void end_step(Nanos now, NamedNumbers work = {});
+
+  void set_step(std::int64_t step);
+  std::uint32_t steps_ended() const { return ordinal_; }
+
+  // Of the step in progress.
+  double& samples() { return samples_; }
+  void add_flag(format::StepFlag flag) { flags_ |= flag; }
+  void log(std::string_view name, double number);
+
+  // Adds to the step that ended last.
+  void amend_last_step(format::Kind kind, NamedNumbers numbers);
+
+  // ---- The attempt
+
+  void write_fact(std::string_view key, std::string_view value);
+
+  // One of our own failures: a warning for each topic, and a line in the report.
+  void trouble(const std::string& topic, const std::string& message);
+  void raise_if_strict() { troubles_.raise_if_strict(); }
+
+  void close(const Ending& ending);
+
+  // The process exits with an error status after all, though the run was closed as finished.
+  void correct_ending(int exit_status);
+
+ private:
+  explicit Session(SessionOptions options);
+
+  [[noreturn]] static void reject_empty_name(std::string_view what);
+  static void abandon_in_child() noexcept;
+
+  std::optional<NameId> intern(std::string_view name) {
+    const auto id = recorder_.intern(name);
+    if (!id) [[unlikely]] {
+      warn_of_too_many_names();
+    }
+    return id;
+  }
+  void warn_of_too_many_names();
+  void set_value(std::vector<format::Value>& values, std::string_view name, double number);
+  void open_files();
+  void give_up(std::string_view cause);
+  void mark_device(Nanos now) noexcept;
+  void advance_device(Nanos now);
+  template <typename Work>
+  void with_device(Work&& work) noexcept;
+
+  SessionOptions options_;
+  Troubles troubles_;
+  Recorder recorder_;
+  std::atomic<void*> owner_;  // The training thread; null once closed.
+  bool opened_ = false;
+  bool finished_ = false;
+
+  std::unique_ptr<DeviceTimeline> device_;
+  bool device_busy_ = false;
+  bool capturing_ = false;
+
+  std::int64_t step_;
+  std::uint32_t ordinal_ = 0;
+  Nanos step_start_;
+  std::uint8_t flags_ = 0;
+  double samples_ = 0;
+  const void* exception_ = nullptr;
+  NameId exception_phase_ = kOther;
+  std::vector<format::Value> metrics_;
+  std::vector<format::Value> scratch_;
+  std::vector<format::PhaseTime> phases_;
+  PhaseStack stack_;
+};
+
+}  // namespace stepscope
