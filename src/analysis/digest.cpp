@@ -1,0 +1,142 @@
+#include "analysis/digest.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/statistics.hpp"
+
+namespace stepscope {
+namespace {
+
+// An attempt's first step is warm-up. So are the later ones up to the last that compiled, or
+// that is the end of an unbroken row of slow ones, among the first 20 and the first quarter.
+std::size_t count_warmup(const Recording& recording) {
+  constexpr std::size_t kMostSteps = 20;
+  constexpr std::size_t kTypicalOf = 200;
+  const std::span<const Step> steps = recording.steps;
+  if (steps.empty()) return 0;
+  std::vector<Nanos> durations;
+  for (const Step& step : steps.first(std::min(steps.size(), kTypicalOf))) {
+    durations.push_back(step.duration_ns);
+  }
+  const Nanos typical = median(durations);
+
+  std::size_t warmup = 1;
+  for (std::size_t i = 1; i < std::min(kMostSteps, steps.size() / 4); ++i) {
+    const bool still_slow = i == warmup && steps[i].duration_ns > 2 * typical;
+    const bool compiled =
+        std::ranges::any_of(recording.phases_of(steps[i]),
+                            [](format::PhaseTime time) { return time.name() == kCompile; });
+    if (still_slow || compiled) warmup = i + 1;
+  }
+  return warmup;
+}
+
+class SummaryBuilder {
+ public:
+  // Sums by id first: a name is looked up once for an attempt, not once for each step.
+  void add(const Recording& recording, std::span<const Step> steps) {
+    const std::size_t names = recording.names.size();
+    std::vector<Nanos> phases(names);
+    std::vector<double> device(names, -1);
+    std::vector<double> work(names, -1);
+    durations_.reserve(durations_.size() + steps.size());
+    for (const Step& step : steps) {
+      durations_.push_back(step.duration_ns);
+      summary_.duration_ns += step.duration_ns;
+      const Nanos data_before = phases[kData];
+      for (const auto time : recording.phases_of(step)) phases[time.name()] += time.ns();
+      if ((step.flags & format::kOpenedLoader) != 0) {
+        ++summary_.epoch_starts;
+        summary_.epoch_start_data_ns += phases[kData] - data_before;
+      }
+      for (const Figure& figure : recording.figures_of(step)) {
+        if (figure.kind == Figure::Kind::kMetric || !std::isfinite(figure.number)) continue;
+        double& total = (figure.kind == Figure::Kind::kWork ? work : device)[figure.name];
+        total = std::max(total, 0.0) + figure.number;
+      }
+    }
+    for (std::size_t i = 1; i <= names; ++i) {
+      const std::size_t id = i % names;  // `other` comes last
+      const std::string& name = recording.names[id];
+      if (phases[id] > 0) summary_.phases.add(name, phases[id]);
+      if (device[id] >= 0) summary_.device_phases.add(name, std::llround(device[id]));
+      if (work[id] >= 0) summary_.work.add(name, work[id]);
+    }
+  }
+
+  Summary finish() {
+    summary_.step_count = std::ssize(durations_);
+    if (!durations_.empty()) {
+      summary_.step_time = {.median_ns = median(durations_),
+                            .mean_ns = summary_.duration_ns / summary_.step_count,
+                            .p99_ns = percentile(durations_, 99),
+                            .max_ns = std::ranges::max(durations_)};
+    }
+    return std::move(summary_);
+  }
+
+ private:
+  Summary summary_;
+  std::vector<Nanos> durations_;
+};
+
+AttemptDigest digest_attempt(const Recording& recording) {
+  AttemptDigest digest{recording.attempt, recording.state, recording.failure, {}, {}, {},
+                       recording.facts};
+  if (recording.steps.empty()) return digest;
+  digest.first_step = recording.steps.front().step;
+  digest.last_step = recording.steps.back().step;
+  if (const auto born = recording.facts.number(format::fact::kProcessStart)) {
+    digest.startup_ns = std::max<Nanos>(recording.steps.front().start_ns - *born, 0);
+  }
+  return digest;
+}
+
+}  // namespace
+
+Totals<double> Summary::rates() const {
+  Totals<double> rates;
+  if (duration_ns <= 0) return rates;
+  const auto per_second = [&](double amount) {
+    return amount * kSecond / static_cast<double>(duration_ns);
+  };
+  rates.add("steps", per_second(static_cast<double>(step_count)));
+  for (const auto& [name, amount] : work) {
+    if (name != "steps") rates.add(name, per_second(amount));
+  }
+  return rates;
+}
+
+RankDigest digest_rank(int rank, std::string source, std::span<const Recording> recordings) {
+  RankDigest digest;
+  digest.rank = rank;
+  digest.source = std::move(source);
+  SummaryBuilder all;
+  SummaryBuilder warmup;
+  SummaryBuilder steady;
+  for (const Recording& recording : recordings) {
+    digest.attempts.push_back(digest_attempt(recording));
+    digest.dropped_events += recording.lost_records;
+    digest.warnings.insert(digest.warnings.end(), recording.warnings.begin(),
+                           recording.warnings.end());
+    // While a job runs, a record may only be waiting for the disk.
+    if (recording.lost_records > 0 && recording.state != State::kRunning) {
+      digest.warnings.push_back(fmt::format("{} records of steps and metrics could not be written",
+                                            recording.lost_records));
+    }
+    const std::span<const Step> steps = recording.steps;
+    const std::size_t first_steady = count_warmup(recording);
+    all.add(recording, steps);
+    warmup.add(recording, steps.first(first_steady));
+    steady.add(recording, steps.subspan(first_steady));
+  }
+  digest.all = all.finish();
+  digest.warmup = warmup.finish();
+  digest.steady = steady.finish();
+  return digest;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,97 @@
+// What one rank's recordings come down to. Reports are made from digests alone.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "format/recording.hpp"
+
+namespace stepscope {
+
+// Sums by name, in the order in which the names first came.
+template <typename Number>
+class Totals : public std::vector<std::pair<std::string, Number>> {
+ public:
+  void add(std::string_view name, Number amount) {
+    for (auto& [known, total] : *this) {
+      if (known != name) continue;
+      total += amount;
+      return;
+    }
+    this->emplace_back(name, amount);
+  }
+
+  Number of(std::string_view name) const {
+    for (const auto& [known, total] : *this) {
+      if (known == name) return total;
+    }
+    return 0;
+  }
+
+  Number sum() const {
+    Number all = 0;
+    for (const auto& entry : *this) all += entry.second;
+    return all;
+  }
+
+  // A name's part of the sum, from 0 to 1.
+  double share(std::string_view name) const {
+    const Number all = sum();
+    return all > 0 ? static_cast<double>(of(name)) / static_cast<double>(all) : 0;
+  }
+};
+
+struct StepTime {
+  Nanos median_ns;
+  Nanos mean_ns;
+  Nanos p99_ns;
+  Nanos max_ns;
+};
+
+// Some of a rank's steps.
+struct Summary {
+  std::int64_t step_count = 0;
+  Nanos duration_ns = 0;
+  std::optional<StepTime> step_time;
+  Totals<Nanos> phases;
+  Totals<Nanos> device_phases;  // of the steps that have them
+  Totals<double> work;
+
+  // Steps in which a loader was started, and their wait for data.
+  std::int64_t epoch_starts = 0;
+  Nanos epoch_start_data_ns = 0;
+
+  // Per second: "steps", then each kind of work.
+  Totals<double> rates() const;
+};
+
+struct AttemptDigest {
+  int attempt;
+  State state;
+  std::optional<Failure> failure;
+  std::optional<std::int64_t> first_step;
+  std::optional<std::int64_t> last_step;
+  std::optional<Nanos> startup_ns;  // from the process's start to its first step's
+  Facts facts;
+};
+
+struct RankDigest {
+  int rank = 0;
+  std::string source;
+  std::uint64_t dropped_events = 0;
+  std::vector<AttemptDigest> attempts;  // never empty
+  std::vector<std::string> warnings;
+  Summary all;
+  Summary warmup;  // each attempt's first steps
+  Summary steady;  // the others
+
+  const AttemptDigest& latest() const { return attempts.back(); }
+};
+
+// `recordings` must not be empty.
+RankDigest digest_rank(int rank, std::string source, std::span<const Recording> recordings);
+
+}  // namespace stepscope

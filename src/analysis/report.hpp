@@ -1,0 +1,32 @@
+// Everything that is known about a run, ready to be written in any form.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/digest.hpp"
+#include "analysis/finding.hpp"
+#include "analysis/sources.hpp"
+
+namespace stepscope {
+
+struct Report {
+  std::vector<fs::path> paths;
+  std::string verdict;
+  std::vector<Finding> findings;   // the costliest first
+  std::vector<std::string> hints;  // what would make the next report say more
+  std::vector<std::string> warnings;
+  std::vector<int> missing_ranks;
+  std::vector<RankDigest> ranks;                   // never empty
+  std::vector<std::vector<Recording>> recordings;  // beside `ranks`; only with Detail::kSteps
+};
+
+enum class Detail { kDigests, kSteps, kSpans };
+
+// Throws Error.
+Report analyse(const Sources& sources, Detail detail);
+
+// The reduce step of analyse(): fills in all that is judged from the ranks' digests.
+void conclude(Report& report);
+
+}  // namespace stepscope

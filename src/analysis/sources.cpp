@@ -1,0 +1,101 @@
+#include "analysis/sources.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/host.hpp"
+#include "base/text.hpp"
+#include "format/file_header.hpp"
+
+namespace stepscope {
+namespace {
+
+constexpr std::string_view kExpected =
+    "Expected a run directory, with folders such as rank0/attempt0, as `stepscope run -o DIR "
+    "COMMAND` records it.";
+
+bool has_attempts(const fs::path& folder) {
+  return !format::list_numbered(folder, format::kAttemptPrefix).empty();
+}
+
+std::vector<format::NumberedPath> ranks_in(const fs::path& run) {
+  auto ranks = format::list_numbered(run, format::kRankPrefix);
+  std::erase_if(ranks, [](const format::NumberedPath& rank) {
+    return rank.number > format::kMaxRanks || !has_attempts(rank.path);
+  });
+  return ranks;
+}
+
+void check_marker(const fs::path& run) {
+  const std::string text = read_small_file(run / format::kMarkerFile).value_or("");
+  if (!text.starts_with(format::kMarkerText)) return;
+  const auto version =
+      parse_integer<std::uint32_t>(trim(std::string_view(text).substr(format::kMarkerText.size())));
+  if (version && *version > format::kVersion) throw format::NewerFormat(run, *version);
+}
+
+std::optional<fs::path> latest_run_in(const fs::path& folder) {
+  std::optional<std::pair<fs::file_time_type, fs::path>> latest;
+  for (const fs::path& run : list_folder(folder)) {
+    std::error_code error;
+    const auto time = fs::last_write_time(run / format::kMarkerFile, error);
+    if (!error && (!latest || time >= latest->first) && !ranks_in(run).empty())
+      latest = {time, run};
+  }
+  if (!latest) return std::nullopt;
+  return latest->second;
+}
+
+// Replaces a folder of runs by the one that was chosen.
+std::vector<format::NumberedPath> resolve(fs::path& path) {
+  if (!path.has_filename() && path.has_relative_path()) path = path.parent_path();
+  if (::access(path.c_str(), R_OK) != 0) {
+    throw Error(fmt::format("cannot read {}: {}. {}", path.string(),
+                            std::generic_category().message(errno), kExpected));
+  }
+  check_marker(path);
+  if (auto ranks = ranks_in(path); !ranks.empty()) return ranks;
+  if (const auto rank = format::path_number(path, format::kRankPrefix);
+      rank && has_attempts(path)) {
+    return {{*rank, path}};
+  }
+  if (path_exists(path / format::kMarkerFile)) {
+    throw Error(fmt::format(
+        "{} holds no recording: no process has trained in it yet. If the job is still starting, "
+        "try again after its first step.",
+        path.string()));
+  }
+  if (const auto latest = latest_run_in(path)) return resolve(path = *latest);
+  throw Error(fmt::format("{} is not a stepscope run. {}", path.string(), kExpected));
+}
+
+fs::path default_path() {
+  if (const auto dir = environment("STEPSCOPE_DIR")) return *dir;
+  if (const auto latest = latest_run_in(format::kDefaultParent)) return *latest;
+  throw Error(fmt::format(
+      "there is no run in {}/ here. Name a run directory, or record one with `stepscope run "
+      "python train.py`.",
+      format::kDefaultParent));
+}
+
+}  // namespace
+
+Sources find_sources(std::vector<fs::path> paths) {
+  if (paths.empty()) paths.push_back(default_path());
+  Sources sources{std::move(paths), {}};
+  for (fs::path& path : sources.paths) {
+    std::ranges::move(resolve(path), std::back_inserter(sources.ranks));
+  }
+  std::ranges::stable_sort(sources.ranks, {}, &format::NumberedPath::number);
+  const auto twin = std::ranges::adjacent_find(sources.ranks, {}, &format::NumberedPath::number);
+  if (twin != sources.ranks.end()) {
+    throw Error(fmt::format("{} and {} are both rank {}, so they are not one job. Name one run.",
+                            twin->path.string(), (twin + 1)->path.string(), twin->number));
+  }
+  return sources;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,105 @@
+#include "analysis/verdict.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/units.hpp"
+
+namespace stepscope {
+namespace {
+
+// Above this share of unplaced time, a problem could hide in it.
+constexpr double kOtherDominates = 0.5;
+
+// The largest share that a phase has on any rank with enough steps.
+double largest_share(const Report& report, NameId phase) {
+  double largest = 0;
+  for (const RankDigest& rank : report.ranks) {
+    if (rank.steady.step_count < kStepsToJudge) continue;
+    largest = std::max(largest, costed_phases(rank.steady).share(kBuiltinNames.at(phase)));
+  }
+  return largest;
+}
+
+std::int64_t most_steps(const Report& report, Summary RankDigest::*which) {
+  std::int64_t most = 0;
+  for (const RankDigest& rank : report.ranks) most = std::max(most, (rank.*which).step_count);
+  return most;
+}
+
+// Phases beside training proper that are worth a word: "eval takes 12%".
+std::vector<std::string> side_costs(const Report& report) {
+  std::vector<std::string> costs;
+  for (const NameId phase : {kEval, kCheckpoint, kCompile, kGc}) {
+    const double share = largest_share(report, phase);
+    if (share < kFindingThreshold) continue;
+    costs.push_back(fmt::format("{} takes {}", kBuiltinNames.at(phase), format_percent(share)));
+  }
+  return costs;
+}
+
+std::string judge(const Report& report) {
+  if (!report.findings.empty()) return report.findings.front().message;
+  if (most_steps(report, &RankDigest::all) == 0) return "Cannot tell: no step has ended.";
+  if (const auto steady = most_steps(report, &RankDigest::steady); steady < kStepsToJudge) {
+    return fmt::format("Cannot tell: only {} after warm-up, and it takes {}.",
+                       counted(steady, "step"), kStepsToJudge);
+  }
+  if (const double other = largest_share(report, kOther); other > kOtherDominates) {
+    return fmt::format("Cannot tell: {} of step time is in no known phase.", format_percent(other));
+  }
+  if (const auto costs = side_costs(report); !costs.empty()) {
+    return fmt::format("Input keeps up, but {} of step time.", fmt::join(costs, " and "));
+  }
+  return std::string(kNothingStandsOut);
+}
+
+std::string describe_failure(const Failure& failure, State state) {
+  std::string text = state == State::kFailed   ? "failed"
+                     : state == State::kKilled ? "was killed"
+                                               : "was last heard from";
+  if (failure.step) text += fmt::format(" in step {}", *failure.step);
+  if (failure.phase && *failure.phase != kBuiltinNames[kOther]) {
+    text += fmt::format(" ({})", *failure.phase);
+  }
+  if (state != State::kFailed) return text;
+  constexpr std::size_t kLongest = 160;
+  const std::string message = failure.message.value_or("");
+  const std::string first_line = message.substr(0, std::min(message.find('\n'), kLongest));
+  return fmt::format("{}: {}{}{}{}", text, failure.kind, message.empty() ? "" : ": ", first_line,
+                     first_line.size() < message.size() ? "..." : "");
+}
+
+}  // namespace
+
+void give_verdict(Report& report) {
+  report.verdict = judge(report);
+  if (largest_share(report, kOther) > kOtherDominates) {
+    report.hints.emplace_back(
+        "Most of a step is `other`: code outside a DataLoader, a module's call, backward and the "
+        "optimizer. Mark it to see it: `with stepscope.phase(\"data\"):` around your own batch "
+        "loading, `with stepscope.phase(\"forward\"):` around a compiled function or a direct "
+        "model.forward(), and any name around the rest.");
+  }
+  const auto finished = [](const RankDigest& rank) {
+    return rank.latest().state == State::kFinished;
+  };
+  if (most_steps(report, &RankDigest::all) == 0 && std::ranges::any_of(report.ranks, finished)) {
+    report.hints.emplace_back(
+        "No optimizer step was seen, and no call of step(). If the loop updates its weights by "
+        "hand, try `stepscope run --step-on batch`, or call stepscope.step() in it.");
+  }
+}
+
+std::string describe_state(const Report& report) {
+  const auto state_of = [](const RankDigest& rank) { return rank.latest().state; };
+  const RankDigest& worst = *std::ranges::max_element(report.ranks, {}, state_of);
+  const State state = state_of(worst);
+  const auto& failure = worst.latest().failure;
+  if (!failure) return state == State::kRunning ? "still running" : std::string(to_string(state));
+  const std::string what = describe_failure(*failure, state);
+  return report.ranks.size() == 1 ? what : fmt::format("rank {} {}", worst.rank, what);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,29 @@
+// Runs a command as if nothing stood between it and its caller.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stepscope::cli {
+
+// Runs `command` with our streams, environment and process group, forwards the signals that only
+// we received, and returns its wait status. If we are killed, so is it.
+int run_child(const std::vector<std::string>& command);
+
+// Becomes `command`. If it cannot be started, exits with 127 or 126, as a shell does.
+[[noreturn]] void become(const std::vector<std::string>& command);
+
+// Ends this process the way that the wait status says the child ended.
+[[noreturn]] void exit_like(int wait_status);
+
+// Whether the wait status is become()'s own failure.
+bool failed_to_start(int wait_status);
+
+// Ctrl-C, `kill -- -PGID` and schedulers signal the whole group, and the command must not get that
+// signal twice. No signal says how it was addressed, so an idle copy of this program stands in
+// the group as a witness: what it received too is not forwarded.
+inline constexpr std::string_view kWitnessName = "signal-witness";
+int be_witness();
+
+}  // namespace stepscope::cli

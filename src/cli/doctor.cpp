@@ -1,0 +1,103 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "cli/python_package.hpp"
+#include "cli/terminal.hpp"
+#include "format/layout.hpp"
+#include "record/mapped_file.hpp"
+#include "record/step_log.hpp"
+#include "run/placement.hpp"
+#include "run/run_dir.hpp"
+
+namespace stepscope::cli {
+namespace {
+
+// `status` is "ok", "note" or "FIX".
+void show(TextLayout& layout, std::string_view status, std::string_view text) {
+  layout.paragraph(fmt::format("{:6}", status), text, status == "FIX" ? Tone::kBad : Tone::kPlain);
+}
+
+// Tries what a recorder does, in the nearest folder that exists, and leaves nothing behind.
+void check_storage(TextLayout& layout) {
+  const fs::path target = environment(variable::kDir).value_or(std::string(format::kDefaultParent));
+  fs::path folder = fs::absolute(target);
+  while (!path_exists(folder) && folder.has_relative_path()) folder = folder.parent_path();
+  const fs::path probe = folder / fmt::format(".stepscope-doctor-{}", ::getpid());
+  try {
+    const MappedFile file(probe, StepLog::kSegmentBytes, storage_for(folder));
+    ::unlink(probe.c_str());
+    show(layout, "ok",
+         fmt::format("Runs can be written to {}, {}.", target.string(),
+                     file.mirrored() ? "through a background copy: SIGKILL can lose the last second"
+                                     : "where every finished step survives SIGKILL"));
+  } catch (const std::exception& error) {
+    show(layout, "FIX",
+         fmt::format("Runs cannot be written to {} ({}). Use `stepscope run -o DIR` or set "
+                     "STEPSCOPE_DIR.",
+                     target.string(), error.what()));
+  }
+}
+
+void check_launcher(TextLayout& layout) {
+  if (environment_flag(variable::kDisable)) {
+    show(layout, "FIX", "STEPSCOPE_DISABLE is set, so nothing is recorded. Unset it.");
+  }
+  if (const Placement placement = placement_from_environment(); placement.rank) {
+    show(layout, "note",
+         fmt::format("The environment makes this rank {}{}.", *placement.rank,
+                     placement.world_size ? fmt::format(" of {}", *placement.world_size) : ""));
+  }
+}
+
+// The Python side prints a status, a tab and a text on each line.
+void check_python(TextLayout& layout) {
+  const auto startup = find_startup_dir();
+  if (!startup) {
+    return show(layout, "FIX",
+                "This program was installed without its Python package, so it records only C++ "
+                "programs. Install stepscope with pip to record Python.");
+  }
+  const std::string command =
+      fmt::format("exec \"$(command -v python || command -v python3)\" {} 2>/dev/null",
+                  shell_word((*startup / "_stepscope_doctor.py").string()));
+  std::string answer;
+  if (std::FILE* pipe = ::popen(command.c_str(), "re")) {  // NOLINT(cert-env33-c): quoted above
+    std::array<char, 4096> block{};
+    while (std::fgets(block.data(), block.size(), pipe) != nullptr) answer += block.data();
+    if (::pclose(pipe) != 0) {
+      answer +=
+          "FIX\tThe `python` on PATH is missing, too old (stepscope needs 3.10), or crashed. "
+          "Activate the environment that you train in.";
+    }
+  }
+  for (const std::string_view line : split(answer, '\n')) {
+    if (const auto parts = split(line, '\t'); parts.size() == 2) show(layout, parts[0], parts[1]);
+  }
+}
+
+void doctor() {
+  Output output = output_to(stdout);
+  TextLayout layout(output, style_of(stdout));
+  show(layout, "ok",
+       fmt::format("stepscope {}, run format {}.", STEPSCOPE_VERSION, format::kVersion));
+  check_launcher(layout);
+  check_storage(layout);
+  output.flush();
+  check_python(layout);
+  output.flush();
+}
+
+}  // namespace
+
+void add_doctor(CLI::App& app) {
+  CLI::App* command = app.add_subcommand("doctor", "Say what works here, and how to mend the rest");
+  command->footer("Example:\n  stepscope doctor");
+  command->callback(doctor);
+}
+
+}  // namespace stepscope::cli

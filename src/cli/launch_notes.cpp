@@ -1,0 +1,47 @@
+#include "cli/launch_notes.hpp"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "cli/python_package.hpp"
+
+namespace stepscope::cli {
+
+LaunchNotes::LaunchNotes(const fs::path& run_dir) {
+  std::string name = run_dir / ".launch-XXXXXX";
+  if (::mkdtemp(name.data()) == nullptr) throw_file_error("write to", run_dir, errno);
+  dir_ = name;
+}
+
+LaunchNotes::~LaunchNotes() {
+  std::error_code ignored;
+  fs::remove_all(dir_, ignored);
+}
+
+std::string LaunchNotes::why_nothing_was_recorded() const {
+  if (!path_exists(dir_)) return "the run directory was deleted while the command ran.";
+  if (path_exists(dir_ / "trained")) return "the run directory could not be written.";
+  if (const auto problem = read_small_file(dir_ / "unusable")) {
+    return fmt::format(
+        "the command uses another interpreter, which cannot load stepscope: {}. Install stepscope "
+        "for that interpreter.",
+        *problem);
+  }
+  if (path_exists(dir_ / "torch")) {
+    return "no optimizer step was seen. If the script has no torch optimizer (it only infers, or "
+           "updates its weights by hand), try --step-on batch, or call stepscope.step() in its "
+           "loop.";
+  }
+  if (path_exists(dir_ / "python")) return "no Python process of the command imported torch.";
+  if (!find_startup_dir()) {
+    return "this stepscope program was installed without its Python package. To record Python, "
+           "use the one that `pip install` provides.";
+  }
+  return "no Python process loaded stepscope. The command may use another interpreter that does "
+         "not see PYTHONPATH: one started with -I, -E or -S, in a container, or by a script that "
+         "replaces the variable. Put `stepscope run` directly before python.";
+}
+
+}  // namespace stepscope::cli

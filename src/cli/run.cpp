@@ -1,0 +1,146 @@
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <memory>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "cli/child.hpp"
+#include "cli/commands.hpp"
+#include "cli/launch_notes.hpp"
+#include "cli/python_package.hpp"
+#include "cli/terminal.hpp"
+#include "record/attempt_dir.hpp"
+#include "report/text_report.hpp"
+#include "run/placement.hpp"
+#include "run/run_dir.hpp"
+#include "stepscope/error.hpp"
+
+namespace stepscope::cli {
+namespace {
+
+struct LaunchOptions {
+  std::string dir;
+  std::string step_on = "optimizer";
+  std::int64_t first_step = 0;
+  std::vector<std::string> command;
+};
+
+void set_variable(const char* name, const std::string& value) { ::setenv(name, value.c_str(), 1); }
+
+void prepare_environment(const LaunchOptions& options, const fs::path& dir, const fs::path& notes) {
+  set_variable(variable::kDir, dir);
+  set_variable(variable::kLaunch, notes);
+  set_variable(variable::kStepOn, options.step_on);
+  set_variable(variable::kFirstStep, std::to_string(options.first_step));
+  if (const auto startup = find_startup_dir()) {
+    const auto own = environment("PYTHONPATH");
+    set_variable("PYTHONPATH", startup->string() + (own ? ":" + *own : ""));
+  }
+}
+
+std::size_t count_attempts(const fs::path& run_dir) {
+  std::size_t count = 0;
+  for (const auto& rank : format::list_numbered(run_dir, format::kRankPrefix)) {
+    count += format::list_numbered(rank.path, format::kAttemptPrefix).size();
+  }
+  return count;
+}
+
+fs::path as_typed(const fs::path& dir) {
+  std::error_code error;
+  const fs::path relative = dir.lexically_relative(fs::current_path(error));
+  const bool below = !relative.empty() && *relative.begin() != "..";
+  return below && !relative.string().starts_with('-') ? relative : dir;
+}
+
+void print_summary(const fs::path& dir) {
+  const fs::path shown = as_typed(dir);
+  Output output = output_to(stderr);
+  TextLayout layout(output, style_of(stderr));
+  const Report report = analyse(find_sources({shown}), Detail::kDigests);
+  layout.blank_line();
+  write_text_summary(report, layout);
+  output.print("More       stepscope report {}\n", printable(shell_word(shown.string())));
+  output.flush();
+}
+
+// Returns the command's wait status.
+int launch(const LaunchOptions& options) {
+  if (environment_flag(variable::kDisable)) become(options.command);
+  // An outer `stepscope run` is not what -o means.
+  ::unsetenv(variable::kLaunch);
+  const fs::path dir = choose_run_dir(options.dir, false);
+  std::optional<LaunchNotes> notes;
+  try {
+    create_run_dir(dir);
+    notes.emplace(dir);
+  } catch (const Error& error) {
+    warn(fmt::format("{}. Nothing is recorded. Name a writable directory with -o.", error.what()));
+    set_variable(variable::kDisable, "1");
+    become(options.command);
+  }
+  prepare_environment(options, dir, notes->dir());
+  const std::size_t attempts_before = count_attempts(dir);
+
+  const int status = run_child(options.command);
+
+  // Inside torchrun or srun every rank has a launcher, and one summary is enough.
+  if (placement_from_environment().rank.value_or(0) != 0) return status;
+  try {
+    if (count_attempts(dir) > attempts_before) {
+      print_summary(dir);
+    } else if (!failed_to_start(status)) {
+      tell(fmt::format("nothing was recorded{}: {}",
+                       status == 0 ? "" : " before the command failed",
+                       notes->why_nothing_was_recorded()));
+    }
+  } catch (const std::exception& error) {
+    tell(error.what());
+  }
+  return status;
+}
+
+}  // namespace
+
+std::vector<std::string> take_command(std::vector<std::string>& arguments) {
+  if (arguments.empty() || arguments[0] != "run") return {};
+  const auto takes_next = [](const std::string& option) {
+    return option == "-o" || (option.starts_with("--") && option != "--help" &&
+                              option.find('=') == std::string::npos);
+  };
+  auto word = arguments.begin() + 1;
+  while (word != arguments.end() && word->starts_with('-') && *word != "--") {
+    word += takes_next(*word) && word + 1 != arguments.end() ? 2 : 1;
+  }
+  std::vector command(word != arguments.end() && *word == "--" ? word + 1 : word, arguments.end());
+  arguments.erase(word, arguments.end());
+  return command;
+}
+
+void add_run(CLI::App& app, std::vector<std::string> command_words) {
+  auto options = std::make_shared<LaunchOptions>();
+  options->command = std::move(command_words);
+  CLI::App* command = app.add_subcommand("run", "Run a command and record the training in it");
+  command
+      ->add_option("-o,--output", options->dir, "The run directory (default: in stepscope-runs/)")
+      ->type_name("DIR");
+  command
+      ->add_option("--step-on", options->step_on,
+                   "What ends a step: optimizer (default), batch, or call of stepscope.step()")
+      ->type_name("WHAT")
+      ->check(CLI::IsMember({"optimizer", "batch", "call"}).description(""));
+  command->add_option("--first-step", options->first_step, "The first step's number (default 0)")
+      ->type_name("N");
+  command->add_option("COMMAND", "The command, with its own arguments")->type_name("...");
+  command->footer(
+      "Examples:\n  stepscope run python train.py --epochs 3\n"
+      "  stepscope run -o runs/a torchrun --nproc-per-node 8 train.py");
+  command->callback([options] {
+    if (options->command.empty()) throw CLI::RequiredError("A COMMAND to run");
+    exit_like(launch(*options));
+  });
+}
+
+}  // namespace stepscope::cli

@@ -1,0 +1,131 @@
+#include "report/json_report.hpp"
+
+#include "base/text.hpp"
+#include "report/step_json.hpp"
+
+namespace stepscope {
+namespace {
+
+namespace fact = format::fact;
+
+constexpr int kSchema = 1;
+
+void write_summary(JsonWriter& json, const Summary& summary) {
+  json.key("step_count").value(summary.step_count);
+  json.key("duration_ns").value(summary.duration_ns);
+  json.key("step_time").object([&] {
+    const auto write = [&](std::string_view key, Nanos StepTime::*figure) {
+      const auto& time = summary.step_time;
+      json.key(key).value(time ? std::optional((*time).*figure) : std::nullopt);
+    };
+    write("median_ns", &StepTime::median_ns);
+    write("mean_ns", &StepTime::mean_ns);
+    write("p99_ns", &StepTime::p99_ns);
+    write("max_ns", &StepTime::max_ns);
+  });
+  json.key("rates").members(summary.rates());
+  json.key("phases").members(summary.phases);
+  json.key("device_phases");
+  summary.device_phases.empty() ? json.value(std::nullopt) : json.members(summary.device_phases);
+}
+
+void write_failure(JsonWriter& json, const std::optional<Failure>& failure) {
+  if (!failure) return json.value(std::nullopt);
+  json.object([&] {
+    json.key("kind").value(failure->kind);
+    json.key("step").value(failure->step);
+    json.key("phase").value(failure->phase);
+    json.key("message").value(failure->message);
+  });
+}
+
+void write_attempt(JsonWriter& json, const AttemptDigest& attempt) {
+  const Facts& facts = attempt.facts;
+  const std::string devices = facts.text(fact::kDevices).value_or("");
+  json.key("attempt").value(attempt.attempt);
+  json.key("host").value(facts.text(fact::kHost));
+  json.key("pid").value(facts.number(fact::kPid));
+  json.key("job_id").value(facts.text(fact::kJobId));
+  json.key("devices").values(devices.empty() ? std::vector<std::string_view>{}
+                                             : split(devices, ','));
+  json.key("first_step").value(attempt.first_step);
+  json.key("last_step").value(attempt.last_step);
+  json.key("state").value(to_string(attempt.state));
+  write_failure(json.key("failure"), attempt.failure);
+  json.key("startup_ns").value(attempt.startup_ns);
+  json.key("setup").members(facts);
+}
+
+void write_steps(JsonWriter& json, const Recording& recording) {
+  for (const Step& step : recording.steps) {
+    json.object([&] {
+      json.key("step").value(step.step);
+      json.key("attempt").value(recording.attempt);
+      json.key("stage").value("train");
+      json.key("profiled").value(false);
+      json.key("start_ns").value(step.start_ns);
+      json.key("duration_ns").value(step.duration_ns);
+      write_step_figures(json, recording, step);
+    });
+  }
+}
+
+void write_rank(JsonWriter& json, const RankDigest& rank,
+                const std::vector<Recording>* recordings) {
+  json.key("rank").value(rank.rank);
+  json.key("source").value(rank.source);
+  json.key("state").value(to_string(rank.latest().state));
+  json.key("dropped_events").value(rank.dropped_events);
+  write_summary(json, rank.all);
+  json.key("warmup").object([&] { write_summary(json, rank.warmup); });
+  json.key("steady").object([&] { write_summary(json, rank.steady); });
+  json.key("attempts").array([&] {
+    for (const auto& attempt : rank.attempts) json.object([&] { write_attempt(json, attempt); });
+  });
+  if (recordings != nullptr) {
+    json.key("steps").array([&] {
+      for (const Recording& recording : *recordings) write_steps(json, recording);
+    });
+  }
+  // Steps and phases say nothing of operators and kernels.
+  json.key("windows").literal("[]");
+  json.key("op_calls").value(std::nullopt);
+  json.key("top_ops").literal("[]");
+  json.key("device").value(std::nullopt);
+}
+
+void write_finding(JsonWriter& json, const Finding& finding) {
+  json.key("kind").value(finding.kind);
+  json.key("ranks").values(finding.ranks);
+  json.key("phase").value(finding.phase);
+  json.key("cost_fraction").value(finding.cost_fraction);
+  json.key("message").value(finding.message);
+  json.key("advice").value(finding.advice);
+}
+
+}  // namespace
+
+void write_json_report(const Report& report, bool per_step, Output& output) {
+  constexpr int kLevelsDownToAStep = 4;
+  JsonWriter json(output, kLevelsDownToAStep);
+  json.object([&] {
+    json.key("schema").value(kSchema);
+    json.key("verdict").value(report.verdict);
+    json.key("findings").array([&] {
+      for (const auto& finding : report.findings)
+        json.object([&] { write_finding(json, finding); });
+    });
+    json.key("hints").values(report.hints);
+    json.key("warnings").values(report.warnings);
+    json.key("missing_ranks").values(report.missing_ranks);
+    json.key("incidents").literal("[]");
+    json.key("ranks").array([&] {
+      for (std::size_t i = 0; i < report.ranks.size(); ++i) {
+        const auto* recordings = per_step ? &report.recordings.at(i) : nullptr;
+        json.object([&] { write_rank(json, report.ranks[i], recordings); });
+      }
+    });
+  });
+}
+
+}  // namespace stepscope
