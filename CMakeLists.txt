@@ -1,0 +1,97 @@
+cmake_minimum_required(VERSION 3.24)
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(stepscope VERSION ${version} LANGUAGES CXX)
+
+option(STEPSCOPE_TESTS "Build the C++ tests" OFF)
+option(STEPSCOPE_BENCHMARKS "Build the C++ benchmarks" OFF)
+option(STEPSCOPE_WERROR "Treat compiler warnings as errors" OFF)
+option(STEPSCOPE_PYTHON "Build the Python extension (a wheel always has it)" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+
+# The settings of every target of ours. None of them reaches a user's targets.
+function(stepscope_target target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(${target} PRIVATE STEPSCOPE_VERSION="${PROJECT_VERSION}")
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wconversion -Wshadow
+                                           $<$<BOOL:${STEPSCOPE_WERROR}>:-Werror>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
+    target_compile_options(${target} PRIVATE -Wno-restrict) # It misfires inside std::string.
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>)
+endfunction()
+
+# All sources in these folders of src/. Each folder compiles as one unit, several times faster.
+function(stepscope_sources variable)
+  set(all)
+  foreach(folder ${ARGN})
+    file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+    list(APPEND all ${sources})
+  endforeach()
+  set(${variable} ${all} PARENT_SCOPE)
+endfunction()
+
+# What a training program links.
+stepscope_sources(sources base format record run)
+add_library(stepscope STATIC ${sources})
+add_library(stepscope::stepscope ALIAS stepscope)
+stepscope_target(stepscope)
+target_include_directories(stepscope PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(stepscope PUBLIC cxx_std_20)
+target_link_libraries(stepscope PRIVATE Threads::Threads)
+
+# What reads runs.
+stepscope_sources(sources analysis report trace)
+add_library(stepscope_reports STATIC ${sources})
+stepscope_target(stepscope_reports)
+target_compile_definitions(stepscope_reports PRIVATE ZLIB_CONST)
+target_link_libraries(stepscope_reports PUBLIC stepscope PRIVATE ZLIB::ZLIB)
+
+stepscope_sources(sources cli)
+add_executable(stepscope_cli ${sources})
+stepscope_target(stepscope_cli)
+set_target_properties(stepscope_cli PROPERTIES OUTPUT_NAME stepscope)
+target_link_libraries(stepscope_cli PRIVATE stepscope_reports CLI11::CLI11)
+
+if(SKBUILD OR STEPSCOPE_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(nanobind CONFIG REQUIRED)
+  stepscope_sources(sources bindings)
+  nanobind_add_module(_core NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+  stepscope_target(_core)
+  target_link_libraries(_core PRIVATE stepscope_reports)
+  # With its own C++ library, the extension cannot load an older one than torch needs before it.
+  target_link_options(_core PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL LINKER:--as-needed)
+  target_link_options(stepscope_cli PRIVATE -static-libstdc++)
+endif()
+
+if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION stepscope)
+  install(TARGETS stepscope_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  include(cmake/install.cmake)
+endif()
+
+if(STEPSCOPE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()
+if(STEPSCOPE_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()

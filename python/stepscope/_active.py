@@ -1,0 +1,124 @@
+"""The process's one recording: its start, and its end at close, exit or fork."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import sys
+
+from . import _core, _hooks, _setting
+from ._hooks import device
+from ._startup._stepscope_launch import leave_note
+
+session: _core.Session | None = None
+_automatic = False
+_earlier_error: object = None
+
+
+def start(
+    dir: str | os.PathLike[str] | None,
+    step_on: str,
+    first_step: int,
+    *,
+    strict: bool = False,
+    automatic: bool = False,
+) -> _core.Session:
+    global session, _automatic, _earlier_error  # noqa: PLW0603
+    if session:
+        session.close("replaced" if _automatic else "finished", "", "", exiting=False)
+    multiprocessing = sys.modules.get("multiprocessing")
+    session = started = _core.start(
+        dir=dir,
+        step_on=step_on,
+        first_step=first_step,
+        strict=strict,
+        automatic=automatic,
+        spawned=bool(multiprocessing and multiprocessing.parent_process()),
+        describe=_describe,
+        find_device=_find_device,
+    )
+    _automatic = automatic
+    _earlier_error = getattr(sys, "last_value", None)
+    atexit.unregister(_close_at_exit)
+    atexit.register(_close_at_exit)
+    _hooks.install(_trouble)
+    try:
+        started.raise_if_strict()
+    except _core.Error:
+        close(started, None)
+        raise
+    return started
+
+
+def start_if_launched() -> None:
+    """Under ``stepscope run``, record this process if it turns out to train."""
+    if os.environ.get("STEPSCOPE_LAUNCH") and not _core.is_disabled():
+        step_on = os.environ.get("STEPSCOPE_STEP_ON", "optimizer")
+        start(None, step_on, int(os.environ.get("STEPSCOPE_FIRST_STEP", "0")), automatic=True)
+
+
+def close(closing: _core.Session, error: BaseException | None, *, exiting: bool = False) -> None:
+    global session  # noqa: PLW0603
+    if isinstance(error, SystemExit) and error.code not in {0, None}:
+        # torch.multiprocessing.spawn and Hydra turn an exception into an exit status.
+        error = error.__context__ or error
+    elif isinstance(error, SystemExit):
+        error = None
+    if error is None:
+        closing.close("finished", "", "", exiting)
+    else:
+        closing.close("failed", type(error).__name__, _message(error), exiting)
+    if closing is session:
+        session = None
+        _hooks.remove()
+
+
+def _message(error: BaseException) -> str:
+    with contextlib.suppress(Exception):
+        return str(error)
+    return ""
+
+
+def _trouble(topic: str, message: str) -> None:
+    if session:
+        session.trouble(topic, message)
+
+
+def _describe() -> _setting.Setting | None:
+    if _automatic and _setting.in_loader_worker():
+        return None
+    leave_note("trained")
+    # A forked multiprocessing child leaves by os._exit, and runs only these finalizers.
+    if util := sys.modules.get("multiprocessing.util"):
+        if sys.modules["multiprocessing"].parent_process():
+            util.Finalize(None, _close_at_exit, exitpriority=0)
+    return _setting.describe()
+
+
+def _find_device() -> device.Events | None:
+    events = device.find()
+    if events and session:
+        for key, value in device.facts().items():
+            session.write_fact(key, value)
+    return events
+
+
+def _close_at_exit() -> None:
+    if session is None:
+        return
+    error = sys.exc_info()[1]
+    # The interpreter keeps the exception that ends a script there, but a prompt keeps any.
+    uncaught = getattr(sys, "last_value", None)
+    if error is None and uncaught is not _earlier_error and not hasattr(sys, "ps1"):
+        error = uncaught
+    close(session, error, exiting=True)
+
+
+def _forget_parent() -> None:
+    global session  # noqa: PLW0603
+    session = None
+    start_if_launched()
+
+
+os.register_at_fork(after_in_child=_forget_parent)

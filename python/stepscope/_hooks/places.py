@@ -1,0 +1,86 @@
+"""Where in torch each hook goes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+
+from .. import _core
+from .._startup._stepscope_launch import leave_note
+from .patches import Patches
+
+
+def _essentials(_: Patches, torch: ModuleType) -> None:
+    leave_note("torch")
+    set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
+    _core.attach_torch(torch.Tensor, torch.is_grad_enabled, set_eval_frame)
+
+
+def _data(patches: Patches, torch: ModuleType) -> None:
+    loaders = torch.utils.data.dataloader
+    patches.wrap(loaders.DataLoader, "__iter__", "open_loader")
+    patches.wrap(loaders._BaseDataLoaderIter, "__next__", "fetch")
+
+
+def _forward(patches: Patches, torch: ModuleType) -> None:
+    module = torch.nn.Module
+    patches.replace(module, "_compiled_call_impl", _core.forward_slot(module))
+
+
+def _backward(patches: Patches, torch: ModuleType) -> None:
+    # Every backward pass ends up in this object, also Megatron's, which calls it directly.
+    variable = torch.autograd.Variable
+    base = type(variable._execution_engine)
+    methods = {"run_backward": _core.hook("backward", base.run_backward), "__slots__": ()}
+    patches.replace(variable, "_execution_engine", type(base.__name__, (base,), methods)())
+
+
+def _optimizer(patches: Patches, torch: ModuleType) -> None:
+    optimizer = sys.modules["torch.optim.optimizer"]
+    begin, end = _core.hook("optimizer_begin"), _core.hook("optimizer_end")
+    patches.on_undo(optimizer.register_optimizer_step_pre_hook(begin).remove)
+    patches.on_undo(optimizer.register_optimizer_step_post_hook(end).remove)
+    patches.wrap(torch.amp.GradScaler, "step", "scaler_step")
+
+
+def _save(patches: Patches, torch: ModuleType) -> None:
+    patches.wrap(torch, "save", "checkpoint")
+    # For a script that said `from torch import save` before the run began.
+    patches.wrap(torch.serialization, "_save", "checkpoint")
+
+
+def _distributed_save(patches: Patches, checkpoint: ModuleType) -> None:
+    for name in ("save", "async_save"):
+        patches.wrap(checkpoint, name, "checkpoint")
+    patches.wrap(checkpoint.state_dict_saver, "_save_state_dict", "checkpoint")
+
+
+def _safetensors_save(patches: Patches, safetensors: ModuleType) -> None:
+    patches.wrap(safetensors, "save_file", "checkpoint")
+
+
+def _compile(patches: Patches, callback: ModuleType) -> None:
+    # Not on_compile_start(): torch.compiler.reset() would erase that.
+    patches.wrap(callback.callback_handler, "run_start_callbacks", "compile_begin")
+    patches.wrap(callback.callback_handler, "run_end_callbacks", "compile_end")
+
+
+def _graphs(patches: Patches, torch: ModuleType) -> None:
+    for method in ("capture_begin", "capture_end", "replay"):
+        patches.wrap(torch.cuda.CUDAGraph, method, method)
+
+
+PLACES: list[tuple[str, str, Callable[[Patches, ModuleType], None]]] = [
+    ("torch", "tensors", _essentials),
+    ("torch", "data loading", _data),
+    ("torch", "forward passes", _forward),
+    ("torch", "backward passes", _backward),
+    ("torch", "optimizer steps", _optimizer),
+    ("torch", "checkpoints", _save),
+    ("torch", "CUDA graphs", _graphs),
+    ("torch.distributed.checkpoint", "distributed checkpoints", _distributed_save),
+    ("torch._dynamo.callback", "compilation", _compile),
+    ("safetensors.torch", "safetensors checkpoints", _safetensors_save),
+]
+"""The module to wait for, what its hooks see, and how they are placed."""

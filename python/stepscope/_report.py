@@ -1,0 +1,61 @@
+"""Reading runs back."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+from typing import Any
+
+from . import _core
+
+_GROUPS = ("phases", "device_phases", "work", "metrics")
+
+
+class Report:
+    """A run as it was when ``load`` read it. Printing it gives the text report."""
+
+    def __init__(self, native: _core.Report) -> None:
+        self._native = native
+
+    def to_dict(self, *, per_step: bool = False) -> dict[str, Any]:
+        """The same as ``stepscope report --json``, with or without ``--per-step``."""
+        report: dict[str, Any] = json.loads(self._native.json(bool(per_step)))
+        return report
+
+    @functools.cached_property
+    def steps(self) -> list[dict[str, Any]]:
+        """A flat row for each step of each rank, for ``pandas.DataFrame``.
+
+        The keys are the CSV export's: ``rank``, ``step``, ``duration_ns``, ``phases.data``,
+        ``metrics.loss`` and so on.
+        """
+        ranks = self.to_dict(per_step=True)["ranks"]
+        # A phase that did not occur in a step took no time there.
+        phases = {f"phases.{name}": 0 for rank in ranks for name in rank["phases"]}
+        return [_row(rank["rank"], step, phases) for rank in ranks for step in rank["steps"]]
+
+    @functools.cached_property
+    def ops(self) -> list[dict[str, Any]]:
+        """A row for each rank's operator. Steps and phases alone have none."""
+        ranks = self.to_dict()["ranks"]
+        return [{"rank": rank["rank"], **op} for rank in ranks for op in rank["top_ops"]]
+
+    def __repr__(self) -> str:
+        return self._native.text().rstrip("\n")
+
+
+def load(path: str | os.PathLike[str] | None = None, *more: str | os.PathLike[str]) -> Report:
+    """Read a run directory, by default the latest. Raises ``Error`` if it is none.
+
+    ``more`` are directories with other ranks of the same job.
+    """
+    return Report(_core.load([os.fspath(each) for each in (path, *more) if each is not None]))
+
+
+def _row(rank: int, step: dict[str, Any], phases: dict[str, int]) -> dict[str, Any]:
+    row = {"rank": rank, **{key: step[key] for key in step if key not in _GROUPS}, **phases}
+    for group in _GROUPS:
+        for name, value in (step[group] or {}).items():
+            row[f"{group}.{name}"] = value
+    return row

@@ -1,0 +1,143 @@
+"""The recording API: ``Run``, and the same calls on whichever run is active."""
+
+from __future__ import annotations
+
+import operator
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from types import TracebackType
+from typing import Literal, SupportsFloat
+
+from . import _active, _core
+
+Numbers = Mapping[str, SupportsFloat]
+
+
+class Run:
+    """Records a training loop: its steps, their phases, and what is logged.
+
+    The built-in phases are found by hooks, which are removed again by ``close()``. A process has
+    one recorder, so a new ``Run`` closes one that is open.
+
+    Args:
+        dir: The run directory. By default ``$STEPSCOPE_DIR``, else a folder in
+            ``stepscope-runs/``. Under ``stepscope run``, its directory is used instead.
+        step_on: What ends a step: a ``"call"`` of ``step()``, an ``"optimizer"`` update, or
+            asking a DataLoader for the next ``"batch"``.
+        first_step: The number of the first step.
+        enabled: If false, or with ``STEPSCOPE_DISABLE=1``, every call does nothing.
+        strict: Raise ``Error`` here, in ``step()`` and in ``close()`` instead of warning.
+    """
+
+    def __init__(
+        self,
+        dir: str | os.PathLike[str] | None = None,
+        *,
+        step_on: Literal["call", "optimizer", "batch"] = "call",
+        first_step: int = 0,
+        enabled: bool = True,
+        strict: bool = False,
+    ) -> None:
+        if not isinstance(dir, (str, os.PathLike, type(None))):
+            raise TypeError(f"dir must be a path, not {type(dir).__name__}")
+        _core.check_step_on(str(step_on))
+        first_step = _step_number("first_step", first_step)
+        self._session: _core.Session | None = None
+        if enabled and not _core.is_disabled():
+            self._session = _active.start(dir, step_on, first_step, strict=bool(strict))
+
+    @property
+    def dir(self) -> Path | None:
+        """The run directory; ``None`` if the run is disabled."""
+        return self._session.dir if self._session else None
+
+    def phase(self, name: str) -> AbstractContextManager[None]:
+        """Count the time in a ``with`` block as this phase. The innermost phase wins."""
+        if _being_compiled() or self._session is None:
+            return nullcontext()
+        return self._session.phase(name)
+
+    def paused(self) -> AbstractContextManager[None]:
+        """Leave a ``with`` block out: its time belongs to no step, and no step ends in it."""
+        if _being_compiled() or self._session is None:
+            return nullcontext()
+        return self._session.paused()
+
+    def step(self, work: Numbers | None = None) -> None:
+        """End a step and begin the next. ``work`` is what it did, as in ``{"tokens": 4096}``."""
+        if self._session:
+            self._session.step(work)
+
+    def log(self, metrics: Numbers) -> None:
+        """Store numbers with the current step. Tensors on an accelerator are not read."""
+        if self._session:
+            self._session.log(metrics)
+
+    def set_step(self, n: int) -> None:
+        """Renumber the step in progress, as after loading a checkpoint."""
+        n = _step_number("n", n)
+        if self._session:
+            self._session.set_step(n)
+
+    def close(self) -> None:
+        """Finish the recording and leave torch as it was. Later calls do nothing."""
+        self.__exit__(None, None, None)
+
+    def __enter__(self) -> Run:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self._session:
+            _active.close(self._session, error)
+            if error is None:
+                self._session.raise_if_strict()
+
+
+def phase(name: str) -> AbstractContextManager[None]:
+    """``Run.phase`` on the active run; nothing if there is none."""
+    if _being_compiled() or _active.session is None:
+        return nullcontext()
+    return _active.session.phase(name)
+
+
+def step(work: Numbers | None = None) -> None:
+    """``Run.step`` on the active run; nothing if there is none."""
+    if _active.session:
+        _active.session.step(work)
+
+
+def log(metrics: Numbers) -> None:
+    """``Run.log`` on the active run; nothing if there is none."""
+    if _active.session:
+        _active.session.log(metrics)
+
+
+def set_step(n: int) -> None:
+    """``Run.set_step`` on the active run; nothing if there is none."""
+    n = _step_number("n", n)
+    if _active.session:
+        _active.session.set_step(n)
+
+
+def _being_compiled() -> bool:
+    # Asked before anything else, so that Dynamo guards on nothing that a run changes.
+    torch = sys.modules.get("torch")
+    return torch is not None and hasattr(torch, "compiler") and torch.compiler.is_dynamo_compiling()
+
+
+def _step_number(argument: str, value: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{argument} must be an integer, not {type(value).__name__}") from None
+    if not 0 <= number < 2**62:
+        raise ValueError(f"{argument} must be a step number from 0 to 2**62, not {number}")
+    return number

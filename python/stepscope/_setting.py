@@ -1,0 +1,46 @@
+"""What only Python knows of a job: its rank by torch.distributed, versions, process groups."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from typing import Any
+
+from ._hooks import device
+
+Setting = tuple[int | None, int | None, dict[str, str]]
+"""Rank, world size, and facts for the report."""
+
+
+def describe() -> Setting:
+    facts = {"python": sys.version.split()[0]}
+    if script := getattr(sys.modules.get("__main__"), "__file__", None):
+        facts["script"] = os.path.basename(script)
+    rank = world_size = None
+    # A fact that cannot be had is no reason to lose the recording.
+    with contextlib.suppress(Exception):
+        torch = sys.modules["torch"]
+        facts["torch"] = str(torch.__version__)
+        distributed = torch.distributed
+        if distributed.is_available() and distributed.is_initialized():
+            rank, world_size = distributed.get_rank(), distributed.get_world_size()
+            facts["process_groups"] = _process_groups(distributed)
+    with contextlib.suppress(Exception):
+        facts.update(device.facts())
+    return rank, world_size, facts
+
+
+def in_loader_worker() -> bool:
+    data = sys.modules.get("torch.utils.data")
+    return data is not None and data.get_worker_info() is not None
+
+
+def _process_groups(distributed: Any) -> str:
+    """Each group that this rank is in, as ``backend:first..last/size``."""
+    groups = distributed.distributed_c10d._world.pg_group_ranks
+    return " ".join(
+        f"{distributed.get_backend(group)}:{min(ranks)}..{max(ranks)}/{len(ranks)}"
+        for group, ranks in groups.items()
+        if isinstance(group, distributed.ProcessGroup)
+    )

@@ -1,0 +1,58 @@
+"""The Python half of ``stepscope doctor``: prints a status, a tab and a text for each check."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import tempfile
+from typing import Any
+
+
+def say(status: str, text: str) -> None:
+    print(status, " ".join(text.split()), sep="\t", flush=True)
+
+
+def check_hooks(stepscope: Any, torch: Any) -> None:
+    """Records three steps of a tiny model, and reads them back."""
+    model = torch.nn.Linear(2, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    with tempfile.TemporaryDirectory() as folder:
+        with stepscope.Run(folder, step_on="optimizer", strict=True):
+            for batch in torch.utils.data.DataLoader(torch.ones(6, 2), batch_size=2):
+                model(batch).sum().backward()
+                optimizer.step()
+        rank = stepscope.load(folder).to_dict()["ranks"][0]
+    unseen = sorted({"data", "forward", "backward", "optimizer"} - set(rank["phases"]))
+    if unseen or rank["step_count"] != 3:  # noqa: PLR2004
+        raise RuntimeError(f"{rank['step_count']} of 3 steps, and phases missing: {unseen}")
+    say("ok", f"torch {torch.__version__}: a trial run found its steps and phases.")
+
+
+def main() -> None:
+    for name in ("STEPSCOPE_DISABLE", "STEPSCOPE_LAUNCH"):
+        os.environ.pop(name, None)
+    python = f"{sys.executable} (Python {sys.version.split()[0]})"
+    try:
+        importlib.import_module("_stepscope_launch").load_package()
+    except Exception as error:
+        say("FIX", f"{python} cannot load stepscope: {error}. Install it for this interpreter.")
+        return
+    say("ok", f"{python} loads stepscope.")
+    try:
+        torch = importlib.import_module("torch")
+    except Exception as error:
+        say("FIX", f"It cannot import torch: {error}. Install it, or activate another environment.")
+        return
+    try:
+        check_hooks(sys.modules["stepscope"], torch)
+    except Exception as error:
+        say("FIX", f"A trial run with torch {torch.__version__} failed: {error}. Use 2.4 or later.")
+    if torch.cuda.is_available():
+        say("ok", f"{torch.cuda.device_count()} GPU(s): phases get device times.")
+    else:
+        say("note", "torch sees no GPU, so phases have host times only.")
+
+
+if __name__ == "__main__":
+    main()

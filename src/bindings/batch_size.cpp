@@ -1,0 +1,110 @@
+#include "bindings/batch_size.hpp"
+
+namespace stepscope::bindings {
+namespace {
+
+std::optional<std::int64_t> to_integer(nb::handle object) {
+  std::int64_t value = 0;
+  if (!object.is_valid() || !nb::try_cast(object, value, false)) return std::nullopt;
+  return value;
+}
+
+bool is_sequence(nb::handle object) {
+  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
+
+// Looks at the leading sizes of the first few arrays in a batch.
+class LeadingSizes {
+ public:
+  explicit LeadingSizes(std::optional<std::int64_t> expected) : expected_(expected) {}
+
+  void visit(nb::handle item, int depth) {
+    if (done() || depth > kDeepest) return;
+    ++visited_;
+    if (is_sequence(item)) {
+      // The default collation turns a field of strings into a sequence of them.
+      const Py_ssize_t size = PySequence_Fast_GET_SIZE(item.ptr());
+      if (size > 0 && PyUnicode_Check(PySequence_Fast_GET_ITEM(item.ptr(), 0))) return see(size);
+      for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(item.ptr()) && !done(); ++i) {
+        visit(nb::borrow(PySequence_Fast_GET_ITEM(item.ptr(), i)), depth + 1);
+      }
+    } else if (PyDict_Check(item.ptr())) {
+      PyObject* value = nullptr;
+      for (Py_ssize_t at = 0; !done() && PyDict_Next(item.ptr(), &at, nullptr, &value) != 0;) {
+        visit(nb::borrow(value), depth + 1);
+      }
+    } else if (is_array(item)) {
+      static const nb::handle name = interned("shape");
+      const nb::object shape = attribute_or_null(item, name);
+      if (shape.is_valid() && PyTuple_Check(shape.ptr()) && PyTuple_GET_SIZE(shape.ptr()) > 0) {
+        see(to_integer(PyTuple_GET_ITEM(shape.ptr(), 0)).value_or(0));
+      }
+    } else if (depth == 0) {  // a UserDict, such as a tokenizer's output
+      static const nb::handle name = interned("data");
+      const nb::object data = attribute_or_null(item, name);
+      if (data.is_valid() && PyDict_Check(data.ptr())) visit(data, depth);
+    }
+  }
+
+  bool matched() const { return matched_; }
+
+  // Without a match: an epoch's last batch, or batches that the data set makes itself.
+  std::int64_t agreed() const {
+    return disagree_ || (expected_ && first_ > *expected_) ? 0 : first_;
+  }
+
+ private:
+  static constexpr int kDeepest = 3;
+  static constexpr int kMostItems = 16;
+
+  static bool is_array(nb::handle item) {
+    return PyObject_TypeCheck(item.ptr(),
+                              reinterpret_cast<PyTypeObject*>(torch().tensor_type.ptr())) ||
+           class_name(item) == "numpy.ndarray";
+  }
+
+  bool done() const { return matched_ || visited_ >= kMostItems; }
+
+  void see(std::int64_t size) {
+    if (first_ == 0) first_ = size;
+    disagree_ = disagree_ || size != first_;
+    matched_ = size == expected_;
+  }
+
+  std::optional<std::int64_t> expected_;
+  std::int64_t first_ = 0;
+  int visited_ = 0;
+  bool disagree_ = false;
+  bool matched_ = false;
+};
+
+}  // namespace
+
+std::optional<LoaderInfo> describe_loader(nb::handle iterator) {
+  const auto get = [](nb::handle object, const char* name) {
+    return attribute_or_null(object, nb::str(name));
+  };
+  const auto workers = to_integer(get(iterator, "_num_workers"));
+  if (!workers) return std::nullopt;
+  return LoaderInfo{.workers = *workers,
+                    .batch_size = to_integer(get(get(iterator, "_index_sampler"), "batch_size")),
+                    .persistent_workers = get(iterator, "_persistent_workers").is(Py_True),
+                    .pin_memory = get(iterator, "_pin_memory").is(Py_True)};
+}
+
+std::int64_t count_samples(nb::handle batch, std::optional<std::int64_t> batch_size) {
+  LeadingSizes sizes(batch_size);
+  sizes.visit(batch, 0);
+  if (batch_size && sizes.matched()) return *batch_size;
+  // A list of unstacked samples, as detection models take, alone or as a batch's first field.
+  for (nb::handle list = batch; batch_size && is_sequence(list);) {
+    const Py_ssize_t size = PySequence_Fast_GET_SIZE(list.ptr());
+    const bool may_be_fields = list.is(batch) && size <= 3 && sizes.agreed() > 0;
+    if (size == *batch_size && !may_be_fields) return size;
+    if (size == 0 || !list.is(batch)) break;
+    list = PySequence_Fast_GET_ITEM(list.ptr(), 0);
+  }
+  return sizes.agreed();
+}
+
+}  // namespace stepscope::bindings

@@ -1,0 +1,119 @@
+#include "bindings/hook_type.hpp"
+
+#include <structmember.h>
+
+#include <array>
+
+namespace stepscope::bindings {
+namespace {
+
+struct Hook {
+  PyObject base;
+  vectorcallfunc vectorcall;
+  HookBody body;
+  PyObject* target;
+  PyObject* dict;  // for functools.update_wrapper
+};
+
+PyObject* call_hook(PyObject* self, PyObject* const* arguments, std::size_t count_and_flag,
+                    PyObject* keywords) {
+  const Hook& hook = *reinterpret_cast<Hook*>(self);
+  const std::shared_ptr<PySession> owner = active_session();
+  const bool recording = owner && owner->session->is_live();
+  try {
+    const HookCall call(hook.target, arguments, count_and_flag, keywords);
+    return hook.body(recording ? owner.get() : nullptr, call).release().ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  }
+  return nullptr;
+}
+
+// As a function does: on an instance it is a bound method.
+PyObject* bind_hook(PyObject* self, PyObject* instance, PyObject* /*type*/) {
+  if (instance == nullptr || instance == Py_None) return Py_NewRef(self);
+  return PyMethod_New(self, instance);
+}
+
+// As a function does: it pickles as its own name.
+PyObject* reduce_hook(PyObject* self, PyObject* /*no_arguments*/) {
+  return PyObject_GetAttrString(self, "__qualname__");
+}
+
+void destroy_hook(PyObject* self) {
+  const Hook& hook = *reinterpret_cast<Hook*>(self);
+  PyTypeObject* type = Py_TYPE(self);
+  Py_XDECREF(hook.target);
+  Py_XDECREF(hook.dict);
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+PyTypeObject* make_type() {
+  static auto members = std::to_array<PyMemberDef>({
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(Hook, vectorcall), READONLY, nullptr},
+      {"__dictoffset__", T_PYSSIZET, offsetof(Hook, dict), READONLY, nullptr},
+      {},
+  });
+  static auto properties = std::to_array<PyGetSetDef>(
+      {{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr}, {}});
+  static auto methods =
+      std::to_array<PyMethodDef>({{"__reduce__", reduce_hook, METH_NOARGS, nullptr}, {}});
+  auto slots = std::to_array<PyType_Slot>({
+      {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+      {Py_tp_descr_get, reinterpret_cast<void*>(bind_hook)},
+      {Py_tp_dealloc, reinterpret_cast<void*>(destroy_hook)},
+      {Py_tp_members, members.data()},
+      {Py_tp_getset, properties.data()},
+      {Py_tp_methods, methods.data()},
+      {},
+  });
+  PyType_Spec spec{"stepscope._core.Hook", sizeof(Hook), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
+                       Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                   slots.data()};
+  PyObject* type = PyType_FromSpec(&spec);
+  if (type == nullptr) throw nb::python_error();
+  return reinterpret_cast<PyTypeObject*>(type);
+}
+
+}  // namespace
+
+nb::handle HookCall::positional(std::size_t index) const {
+  const auto count = static_cast<std::size_t>(PyVectorcall_NARGS(count_and_flag_));
+  return index < count ? arguments_[index] : nullptr;
+}
+
+nb::handle HookCall::keyword(const char* name) const {
+  for (Py_ssize_t i = 0; keywords_ != nullptr && i < PyTuple_GET_SIZE(keywords_); ++i) {
+    if (PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords_, i), name) == 0) {
+      return arguments_[PyVectorcall_NARGS(count_and_flag_) + i];
+    }
+  }
+  return {};
+}
+
+nb::object HookCall::proceed() const {
+  if (target_ == Py_None) return nb::none();
+  return nb::steal(PyObject_Vectorcall(target_, arguments_, count_and_flag_, keywords_));
+}
+
+nb::object HookCall::proceed_with(nb::handle bound) const {
+  const auto count = static_cast<std::size_t>(PyVectorcall_NARGS(count_and_flag_) - 1);
+  return nb::steal(PyObject_Vectorcall(bound.ptr(), arguments_ + 1, count, keywords_));
+}
+
+nb::object make_hook(HookBody body, nb::handle target) {
+  static PyTypeObject* const type = make_type();
+  nb::object self = nb::steal(PyType_GenericAlloc(type, 0));
+  if (!self.is_valid()) throw nb::python_error();
+  Hook& hook = *reinterpret_cast<Hook*>(self.ptr());
+  hook.vectorcall = call_hook;
+  hook.body = body;
+  hook.target = Py_NewRef(target.ptr());
+  return self;
+}
+
+}  // namespace stepscope::bindings

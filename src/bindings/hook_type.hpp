@@ -1,0 +1,47 @@
+// A callable that stands in for one of torch's functions or methods.
+//
+// It is native for two reasons. It costs a fraction of a Python wrapper, and it has no Python
+// frame: Dynamo finds nothing to compile, and tracebacks and warnings' stack levels stay the same.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "bindings/py_session.hpp"
+
+namespace stepscope::bindings {
+
+// One call of a hook.
+class HookCall {
+ public:
+  HookCall(PyObject* target, PyObject* const* arguments, std::size_t count_and_flag,
+           PyObject* keywords)
+      : target_(target),
+        arguments_(arguments),
+        count_and_flag_(count_and_flag),
+        keywords_(keywords) {}
+
+  // Empty if there is no such argument.
+  nb::handle positional(std::size_t index) const;
+  nb::handle keyword(const char* name) const;
+
+  // Calls what the hook stands in for. The result is empty, and the exception set, if it raised.
+  nb::object proceed() const;
+
+  // The same for a hook that stands in for a bound method: the first argument is left out.
+  nb::object proceed_with(nb::handle bound) const;
+
+ private:
+  PyObject* target_;
+  PyObject* const* arguments_;
+  std::size_t count_and_flag_;
+  PyObject* keywords_;
+};
+
+// Returns the call's result. `owner` is null while nothing is being recorded.
+using HookBody = nb::object (*)(PySession* owner, const HookCall& call);
+
+// With None as `target`, the hook is a callback that returns None.
+nb::object make_hook(HookBody body, nb::handle target);
+
+}  // namespace stepscope::bindings

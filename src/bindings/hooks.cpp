@@ -1,0 +1,180 @@
+// What each hook tells the tracker. The rules are the tracker's; this file only reads arguments.
+#include "bindings/hooks.hpp"
+
+#include <array>
+
+#include "bindings/batch_size.hpp"
+
+namespace stepscope::bindings {
+namespace {
+
+using Fetched = LoopTracker::Fetched;
+
+nb::object open_loader(PySession* owner, const HookCall& call) {
+  const auto token = owner != nullptr ? owner->tracker.fetch_begin() : 0;
+  if (token == 0) return call.proceed();
+  owner->described_iterator = nullptr;  // The new one may lie where an old one did.
+  return finish_call(*owner, call.proceed(),
+                     [&] { owner->tracker.fetch_end(token, Fetched::kIterator, 0, nullptr); });
+}
+
+nb::object fetch(PySession* owner, const HookCall& call) {
+  const auto token = owner != nullptr ? owner->tracker.fetch_begin() : 0;
+  if (token == 0) return call.proceed();
+  nb::object batch = call.proceed();
+  if (!batch.is_valid()) {
+    return finish_call(*owner, {},
+                       [&] { owner->tracker.fetch_end(token, Fetched::kNothing, 0, nullptr); });
+  }
+  const nb::handle iterator = call.positional(0);
+  if (std::exchange(owner->described_iterator, iterator.ptr()) != iterator.ptr()) {
+    owner->loader = describe_loader(iterator);
+  }
+  const LoaderInfo* loader = owner->loader ? &*owner->loader : nullptr;
+  const auto samples = count_samples(batch, loader != nullptr ? loader->batch_size : std::nullopt);
+  owner->tracker.fetch_end(token, Fetched::kBatch, samples, loader);
+  return batch;
+}
+
+// run_backward(engine, tensors, grad_tensors, keep_graph, create_graph, inputs,
+//              allow_unreachable, accumulate_grad)
+nb::object backward(PySession* owner, const HookCall& call) {
+  if (owner == nullptr) return call.proceed();
+  const bool accumulates =
+      call.keyword("accumulate_grad").is(Py_True) || call.positional(7).is(Py_True);
+  const auto token = owner->tracker.backward_begin(accumulates);
+  if (token == 0) return call.proceed();
+  return finish_call(*owner, call.proceed(), [&] { owner->tracker.backward_end(token); });
+}
+
+nb::object optimizer_begin(PySession* owner, const HookCall& call) {
+  if (owner != nullptr) owner->optimizers.begin(call.positional(0));
+  return nb::none();
+}
+
+nb::object optimizer_end(PySession* owner, const HookCall& call) {
+  if (owner != nullptr) owner->optimizers.end(call.positional(0));
+  return nb::none();
+}
+
+// An update that the scaler skips for an overflow is a step all the same.
+nb::object scaler_step(PySession* owner, const HookCall& call) {
+  const nb::handle optimizer =
+      call.positional(1).is_valid() ? call.positional(1) : call.keyword("optimizer");
+  if (owner == nullptr || !optimizer.is_valid()) return call.proceed();
+  const std::size_t mark = owner->optimizers.begin(optimizer);
+  nb::object result = call.proceed();
+  const bool completed = result.is_valid();
+  return finish_call(*owner, std::move(result), [&] { owner->optimizers.end_at(mark, completed); });
+}
+
+nb::object in_phase(PySession* owner, NameId phase, const HookCall& call) {
+  const auto token = owner != nullptr ? owner->tracker.phase_begin(phase) : 0;
+  if (token == 0) return call.proceed();
+  return finish_call(*owner, call.proceed(), [&] { owner->session->leave(token); });
+}
+
+nb::object checkpoint(PySession* owner, const HookCall& call) {
+  // Pickling a tensor, as all_gather_object does, saves its storage to memory in the old format.
+  const nb::handle file = call.positional(1);
+  const bool pickling = call.keyword("_use_new_zipfile_serialization").is(Py_False) &&
+                        file.is_valid() && class_name(file) == "_io.BytesIO";
+  return pickling ? call.proceed() : in_phase(owner, kCheckpoint, call);
+}
+
+nb::object compile_begin(PySession* owner, const HookCall& call) {
+  if (owner != nullptr) owner->compile_tokens.push_back(owner->tracker.phase_begin(kCompile));
+  return call.proceed();
+}
+
+nb::object compile_end(PySession* owner, const HookCall& call) {
+  if (owner != nullptr && !owner->compile_tokens.empty()) {
+    const auto token = owner->compile_tokens.back();
+    owner->compile_tokens.pop_back();
+    if (owner->session->on_training_thread()) {
+      owner->session->leave(token);
+    } else if (token != 0) {
+      owner->session->stack().leave(token, monotonic_ns());
+    }
+  }
+  return call.proceed();
+}
+
+nb::object capture_begin(PySession* owner, const HookCall& call) {
+  if (owner == nullptr) return call.proceed();
+  const auto token = owner->tracker.capture_begin();
+  nb::object result = call.proceed();
+  if (result.is_valid()) {
+    owner->capture_token = token;
+    return result;
+  }
+  return finish_call(*owner, {}, [&] { owner->tracker.capture_end(nullptr, token); });
+}
+
+nb::object capture_end(PySession* owner, const HookCall& call) {
+  if (owner == nullptr) return call.proceed();
+  return finish_call(*owner, call.proceed(), [&] {
+    owner->tracker.capture_end(call.positional(0).ptr(), std::exchange(owner->capture_token, 0));
+  });
+}
+
+nb::object replay(PySession* owner, const HookCall& call) {
+  nb::object result = in_phase(owner, kReplay, call);
+  if (owner != nullptr && result.is_valid()) owner->tracker.replayed(call.positional(0).ptr());
+  return result;
+}
+
+// gc.callbacks: ("start" or "stop", {"generation": ...}). Young collections are too short and too
+// many to be worth device events.
+nb::object collection(PySession* owner, const HookCall& call) {
+  if (owner == nullptr || !owner->session->on_training_thread()) return nb::none();
+  Session& session = *owner->session;
+  const Nanos now = monotonic_ns();
+  if (PyUnicode_CompareWithASCIIString(call.positional(0).ptr(), "start") == 0) {
+    PyObject* generation = PyDict_GetItemString(call.positional(1).ptr(), "generation");
+    owner->gc_on_device = generation != nullptr && PyLong_AsLong(generation) == 2;
+    owner->gc_token =
+        owner->gc_on_device ? session.enter(kGc, now) : session.stack().enter(kGc, now);
+  } else if (const auto token = std::exchange(owner->gc_token, 0); token != 0) {
+    owner->gc_on_device ? session.leave(token, now) : session.stack().leave(token, now);
+  }
+  return nb::none();
+}
+
+constexpr auto kHooks = std::to_array<std::pair<std::string_view, HookBody>>({
+    {"open_loader", open_loader},
+    {"fetch", fetch},
+    {"backward", backward},
+    {"optimizer_begin", optimizer_begin},
+    {"optimizer_end", optimizer_end},
+    {"scaler_step", scaler_step},
+    {"checkpoint", checkpoint},
+    {"compile_begin", compile_begin},
+    {"compile_end", compile_end},
+    {"capture_begin", capture_begin},
+    {"capture_end", capture_end},
+    {"replay", replay},
+    {"collection", collection},
+});
+
+}  // namespace
+
+void note_exception(Session& session) {
+  if (PyErr_ExceptionMatches(PyExc_StopIteration) != 0) return;
+  PyObject* type = nullptr;
+  PyObject* value = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_NormalizeException(&type, &value, &traceback);
+  session.note_unwinding(value);
+  PyErr_Restore(type, value, traceback);
+}
+
+nb::object make_named_hook(std::string_view kind, nb::handle target) {
+  for (const auto& [name, body] : kHooks) {
+    if (name == kind) return make_hook(body, target);
+  }
+  throw nb::value_error("no such kind of hook");
+}
+
+}  // namespace stepscope::bindings

@@ -1,0 +1,81 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "base/text.hpp"
+#include "bindings/hooks.hpp"
+#include "report/json_report.hpp"
+#include "report/text_report.hpp"
+#include "stepscope/error.hpp"
+
+namespace stepscope::bindings {
+namespace {
+
+template <typename Write>
+std::string render(Write&& write) {
+  std::string text;
+  Output output([&](std::string_view block) { text += block; });
+  write(output);
+  output.flush();
+  return text;
+}
+
+void bind_report(nb::module_& module) {
+  using NoGil = nb::call_guard<nb::gil_scoped_release>;
+  nb::class_<Report>(module, "Report")
+      .def(
+          "json",
+          [](const Report& report, bool per_step) {
+            return render([&](Output& output) { write_json_report(report, per_step, output); });
+          },
+          NoGil())
+      .def("text", [](const Report& report) {
+        return render([&](Output& output) {
+          TextLayout layout(output, {});
+          write_text_report(report, kDefaultTop, layout);
+        });
+      });
+  module.def(
+      "load",
+      [](const std::vector<fs::path>& paths) {
+        return analyse(find_sources(paths), Detail::kSteps);
+      },
+      NoGil());
+}
+
+void bind_hooks(nb::module_& module) {
+  module.def("attach_torch", [](nb::object tensor_type, nb::object is_grad_enabled,
+                                nb::object set_eval_frame) {
+    torch() = {std::move(tensor_type), std::move(is_grad_enabled), std::move(set_eval_frame)};
+  });
+  module.def(
+      "hook",
+      [](const std::string& kind, nb::handle target) { return make_named_hook(kind, target); },
+      nb::arg("kind"), nb::arg("target").none() = nb::none());
+  module.def("forward_slot", make_forward_slot);
+}
+
+void translate_error(const std::exception_ptr& pointer, void* type) {
+  try {
+    std::rethrow_exception(pointer);
+  } catch (const Error& error) {
+    PyErr_SetString(static_cast<PyObject*>(type), valid_utf8(error.what()).c_str());
+  }
+}
+
+}  // namespace
+}  // namespace stepscope::bindings
+
+NB_MODULE(_core, module) {
+  using namespace stepscope::bindings;
+  // A session may still be referenced at exit, by a daemon thread or a forked child.
+  nb::set_leak_warnings(false);
+  module.attr("__version__") = STEPSCOPE_VERSION;
+  PyObject* error = PyErr_NewExceptionWithDoc(
+      "stepscope.Error", "A run could not be written or read.", PyExc_RuntimeError, nullptr);
+  module.attr("Error") = nb::handle(error);
+  nb::register_exception_translator(translate_error, error);
+  bind_session(module);
+  bind_hooks(module);
+  bind_report(module);
+}

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "bindings/optimizer_calls.hpp"
+#include "run/loop_tracker.hpp"
+
+namespace stepscope::bindings {
+
+// A Session with all that follows a Python training loop for it. The GIL guards it.
+struct PySession {
+  PySession(std::shared_ptr<Session> started, StepOn step_on, bool automatic)
+      : session(std::move(started)),
+        tracker(*session, step_on, automatic),
+        optimizers(*session, tracker) {}
+
+  std::shared_ptr<Session> session;
+  LoopTracker tracker;
+  OptimizerCalls optimizers;
+
+  const void* described_iterator = nullptr;
+  std::optional<LoaderInfo> loader;  // of that iterator
+  Session::Token gc_token = 0;
+  bool gc_on_device = false;
+  Session::Token capture_token = 0;
+  std::vector<Session::Token> compile_tokens;
+};
+
+// The one that hooks report to, if any. A hook keeps its own reference while it runs.
+inline std::shared_ptr<PySession>& active_session() {
+  static auto* active = new std::shared_ptr<PySession>;  // Outlives the interpreter.
+  return *active;
+}
+
+void bind_session(nb::module_& module);
+
+}  // namespace stepscope::bindings
