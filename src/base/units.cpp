@@ -19,7 +19,7 @@ std::string with_commas(std::string digits) {
 std::string format_amount(double amount) {
   if (amount >= 99.95) return with_commas(fmt::format("{:.0f}", amount));
   if (amount >= 9.995) return fmt::format("{:.1f}", amount);
-  return amount >= 1 ? fmt::format("{:.2f}", amount) : fmt::format("{:.3g}", amount);
+  return amount >= 0.9995 ? fmt::format("{:.2f}", amount) : fmt::format("{:.3g}", amount);
 }
 
 std::string format_duration(Nanos ns) {

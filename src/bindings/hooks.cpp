@@ -47,13 +47,19 @@ nb::object backward(PySession* owner, const HookCall& call) {
   return finish_call(*owner, call.proceed(), [&] { owner->tracker.backward_end(token); });
 }
 
+// (optimizer, the frame of its step); the current frame if none is given
 nb::object optimizer_begin(PySession* owner, const HookCall& call) {
-  if (owner != nullptr) owner->optimizers.begin(call.positional(0));
+  if (owner != nullptr) owner->optimizers.begin(call.positional(0), call.positional(1));
   return nb::none();
 }
 
 nb::object optimizer_end(PySession* owner, const HookCall& call) {
   if (owner != nullptr) owner->optimizers.end(call.positional(0));
+  return nb::none();
+}
+
+nb::object optimizer_end_in_graph(PySession* owner, const HookCall& call) {
+  if (owner != nullptr) owner->optimizers.end_in_graph(call.positional(0));
   return nb::none();
 }
 
@@ -147,6 +153,7 @@ constexpr auto kHooks = std::to_array<std::pair<std::string_view, HookBody>>({
     {"backward", backward},
     {"optimizer_begin", optimizer_begin},
     {"optimizer_end", optimizer_end},
+    {"optimizer_end_in_graph", optimizer_end_in_graph},
     {"scaler_step", scaler_step},
     {"checkpoint", checkpoint},
     {"compile_begin", compile_begin},

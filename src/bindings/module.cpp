@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "base/text.hpp"
+#include "bindings/assignment_watch.hpp"
 #include "bindings/hooks.hpp"
 #include "report/json_report.hpp"
 #include "report/text_report.hpp"
@@ -52,6 +53,7 @@ void bind_hooks(nb::module_& module) {
       "hook",
       [](const std::string& kind, nb::handle target) { return make_named_hook(kind, target); },
       nb::arg("kind"), nb::arg("target").none() = nb::none());
+  module.def("watch_assignments", watch_assignments);
   module.def("forward_slot", make_forward_slot);
 }
 

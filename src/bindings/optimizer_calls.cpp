@@ -25,18 +25,27 @@ void OptimizerCalls::drop_abandoned() {
   }
 }
 
-std::size_t OptimizerCalls::begin(nb::handle optimizer) {
+std::size_t OptimizerCalls::begin(nb::handle optimizer, nb::handle frame) {
   drop_abandoned();
-  Call call{nb::borrow(optimizer), current_frame(), PyThreadState_Get(),
-            tracker_.optimizer_begin()};
+  Call call{nb::borrow(optimizer), frame.is_valid() ? nb::borrow(frame) : current_frame(),
+            PyThreadState_Get(), tracker_.optimizer_begin()};
   open_.push_back(std::move(call));
   return open_.size() - 1;
 }
 
-void OptimizerCalls::end(nb::handle optimizer) {
+bool OptimizerCalls::end(nb::handle optimizer) {
   for (std::size_t mark = open_.size(); mark-- > 0;) {
-    if (open_[mark].optimizer.is(optimizer)) return end_at(mark, true);
+    if (!open_[mark].optimizer.is(optimizer)) continue;
+    end_at(mark, true);
+    return true;
   }
+  return false;
+}
+
+void OptimizerCalls::end_in_graph(nb::handle optimizer) {
+  if (end(optimizer)) return;
+  end_at(0, false);
+  end_at(begin(optimizer), true);
 }
 
 void OptimizerCalls::end_at(std::size_t mark, bool completed) {

@@ -14,11 +14,14 @@ class OptimizerCalls {
  public:
   OptimizerCalls(Session& session, LoopTracker& tracker) : session_(session), tracker_(tracker) {}
 
-  // Returns a mark for end_at().
-  std::size_t begin(nb::handle optimizer);
+  // `frame` is the one that makes the step, by default the current. Returns a mark for end_at().
+  std::size_t begin(nb::handle optimizer, nb::handle frame = {});
 
-  // Ends the innermost open step of this optimizer.
-  void end(nb::handle optimizer);
+  // Ends the innermost open step of this optimizer. False if it has none.
+  bool end(nb::handle optimizer);
+
+  // Of all steps in one compiled graph, only the last beginning and the last end are reported.
+  void end_in_graph(nb::handle optimizer);
 
   // Ends the step that begin() gave this mark for, and any that were left open inside it.
   void end_at(std::size_t mark, bool completed);

@@ -132,7 +132,8 @@ void add_run(CLI::App& app, std::vector<std::string> command_words) {
       ->type_name("WHAT")
       ->check(CLI::IsMember({"optimizer", "batch", "call"}).description(""));
   command->add_option("--first-step", options->first_step, "The first step's number (default 0)")
-      ->type_name("N");
+      ->type_name("N")
+      ->check(CLI::Range(std::int64_t{0}, std::int64_t{1} << 62).description(""));
   command->add_option("COMMAND", "The command, with its own arguments")->type_name("...");
   command->footer(
       "Examples:\n  stepscope run python train.py --epochs 3\n"

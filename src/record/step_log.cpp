@@ -32,6 +32,14 @@ struct StepLog::Segment {
     mirrored_bytes = committed;
   }
 
+  std::uint64_t unmirrored_records() const {
+    std::uint64_t count = 0;
+    for (std::size_t at = mirrored_bytes; map.mirrored() && at < header().committed; ++count) {
+      at += sizeof(Word) * (1 + reinterpret_cast<const RecordHeader*>(map.data() + at)->words);
+    }
+    return count;
+  }
+
   MappedFile map;
   std::size_t mirrored_bytes = sizeof(FileHeader);
 };
@@ -131,11 +139,16 @@ void StepLog::mirror_and_release() {
 }
 
 void StepLog::close() {
-  for (drain_backlog(); !backlog_.empty(); drain_backlog()) {
+  try {
+    for (drain_backlog(); !backlog_.empty(); drain_backlog()) {
+      mirror_and_release();
+      prepare_spare();
+    }
     mirror_and_release();
-    prepare_spare();
+  } catch (...) {
+    for (const auto& segment : in_use_) dropped_ += segment->unmirrored_records();
+    throw;
   }
-  mirror_and_release();
   if (spare_) ::unlink(spare_->map.file().path().c_str());
   if (current_ != nullptr) current_->map.shrink(used_);
 }

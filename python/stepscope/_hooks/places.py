@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from types import ModuleType
 
 from .. import _core
 from .._startup._stepscope_launch import leave_note
+from . import optimizer
 from .patches import Patches
 
 
@@ -34,14 +34,6 @@ def _backward(patches: Patches, torch: ModuleType) -> None:
     base = type(variable._execution_engine)
     methods = {"run_backward": _core.hook("backward", base.run_backward), "__slots__": ()}
     patches.replace(variable, "_execution_engine", type(base.__name__, (base,), methods)())
-
-
-def _optimizer(patches: Patches, torch: ModuleType) -> None:
-    optimizer = sys.modules["torch.optim.optimizer"]
-    begin, end = _core.hook("optimizer_begin"), _core.hook("optimizer_end")
-    patches.on_undo(optimizer.register_optimizer_step_pre_hook(begin).remove)
-    patches.on_undo(optimizer.register_optimizer_step_post_hook(end).remove)
-    patches.wrap(torch.amp.GradScaler, "step", "scaler_step")
 
 
 def _save(patches: Patches, torch: ModuleType) -> None:
@@ -76,7 +68,7 @@ PLACES: list[tuple[str, str, Callable[[Patches, ModuleType], None]]] = [
     ("torch", "data loading", _data),
     ("torch", "forward passes", _forward),
     ("torch", "backward passes", _backward),
-    ("torch", "optimizer steps", _optimizer),
+    ("torch", "optimizer steps", optimizer.place),
     ("torch", "checkpoints", _save),
     ("torch", "CUDA graphs", _graphs),
     ("torch.distributed.checkpoint", "distributed checkpoints", _distributed_save),
