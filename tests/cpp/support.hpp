@@ -1,0 +1,102 @@
+#pragma once
+
+#include <gmock/gmock.h>
+#include <rapidcheck.h>
+
+#include <cstdlib>
+#include <map>
+#include <string>
+
+#include "analysis/report.hpp"
+#include "base/output.hpp"
+#include "format/reader.hpp"
+#include "run/session.hpp"
+
+namespace stepscope::test {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+inline constexpr Nanos kMs = 1'000'000;
+
+using PhaseMap = std::map<std::string, Nanos>;
+
+class TempDir {
+ public:
+  TempDir() {
+    std::string name = fs::temp_directory_path() / "stepscope-test-XXXXXX";
+    if (::mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot create " + name);
+    path_ = name;
+  }
+  TempDir(const TempDir&) = delete;
+  TempDir& operator=(const TempDir&) = delete;
+  ~TempDir() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  const fs::path& path() const { return path_; }
+  Recording recording() const { return read_rank(path_ / "rank0", WithSpans::kYes).at(0); }
+  Report report() const { return analyse(find_sources({path_}), Detail::kSteps); }
+
+ private:
+  fs::path path_;
+};
+
+inline PhaseMap phases_of(const Recording& recording, std::size_t step) {
+  PhaseMap phases;
+  for (const auto time : recording.phases_of(recording.steps.at(step))) {
+    phases[recording.names[time.name()]] += time.ns();
+  }
+  return phases;
+}
+
+// Records a real attempt on a clock that only the test moves.
+class Scripted {
+ public:
+  explicit Scripted(const TempDir& dir, const Setting& setting = {}, std::int64_t first_step = 0)
+      : session(Session::start(
+            {.dir = dir.path(), .first_step = first_step, .strict = true, .describe = [setting] {
+               return setting;
+             }})) {
+    session->open();
+    session->begin_first_step(now);
+  }
+  Scripted(const Scripted&) = delete;
+  Scripted& operator=(const Scripted&) = delete;
+  ~Scripted() { session->close({}); }
+
+  Session::Token enter(NameId phase) const { return session->enter(phase, now); }
+  void leave(Session::Token token) const { session->leave(token, now); }
+
+  void spend(NameId phase, Nanos ns) {
+    const auto token = enter(phase);
+    now += ns;
+    leave(token);
+  }
+
+  void step() const { session->end_step(now); }
+
+  void steps(int count, Nanos data, Nanos forward) {
+    for (int i = 0; i < count; ++i) {
+      spend(kData, data);
+      spend(kForward, forward);
+      step();
+    }
+  }
+
+  std::shared_ptr<Session> session;
+  Nanos now = monotonic_ns();
+};
+
+template <typename Write>
+std::string text_from(Write&& write) {
+  std::string text;
+  Output output([&](std::string_view block) { text += block; });
+  write(output);
+  output.flush();
+  return text;
+}
+
+}  // namespace stepscope::test

@@ -1,0 +1,52 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+LAUNCHER_VARIABLES = ("STEPSCOPE_", "SLURM_", "OMPI_", "PMI", "TORCHELASTIC_", "MASTER_")
+
+
+@pytest.fixture(autouse=True)
+def _clean_surroundings(tmp_path, monkeypatch):
+    """Each test has a folder of its own, and no launcher's variables."""
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(LAUNCHER_VARIABLES) or name in {"RANK", "WORLD_SIZE", "LOCAL_RANK"}:
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def script(tmp_path):
+    """Writes the pieces of a script to a file, and returns its name."""
+
+    def write(*pieces, name="train.py"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("\n".join(map(textwrap.dedent, pieces)))
+        return name
+
+    return write
+
+
+@pytest.fixture
+def spawn():
+    """Starts a process with piped output, and makes sure that it ends with the test."""
+    started = []
+
+    def start(*command, **options):
+        process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+        )
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+        process.stdout.close()
+        process.stderr.close()

@@ -1,0 +1,161 @@
+"""Real kills, and disks that fail."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from support import TRAINING, cli, execute, one_line, only_rank, record, report, wait_until
+
+import stepscope as ss
+
+# Counts finished steps in a mapped file, which survives as the recording does.
+COUNTING = """
+    import itertools, mmap, sys, stepscope
+    with open("count", "w+b") as file:
+        file.truncate(8)
+        count = memoryview(mmap.mmap(file.fileno(), 8)).cast("q")
+    run = stepscope.Run(sys.argv[1])
+    for i in itertools.count(1):
+        with run.phase("forward"):
+            sum(range(500))
+        run.step()
+        count[0] = i
+        if i == 1:
+            print(flush=True)
+"""
+
+
+def counted():
+    return int.from_bytes(Path("count").read_bytes(), "little")
+
+
+def summary(path="run"):
+    return ss.load(path).to_dict()["ranks"][0]
+
+
+def test_sigkill_at_random_moments_loses_no_finished_step(script, spawn):
+    moments = random.Random(1)
+    for trial in range(20):
+        process = spawn("python", script(COUNTING), f"run{trial}")
+        process.stdout.readline()
+        time.sleep(moments.uniform(0, 0.6))  # up to a few segments
+        process.kill()
+        process.wait()
+        rank = summary(f"run{trial}")
+        assert rank["state"] == "killed"
+        assert rank["step_count"] - counted() in {0, 1}
+        assert rank["attempts"][0]["last_step"] == rank["step_count"] - 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGABRT])
+def test_death_in_backward_names_step_and_phase(script, number):
+    name = script(
+        TRAINING,
+        f"""
+        import itertools, os, resource
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        calls = itertools.count()
+        def doomed(model):
+            model.weight.register_hook(lambda _: os.kill(os.getpid(), {number:d}) if next(calls) == 50 else None)
+            return model
+        train(100, doomed)
+        """,
+    )
+    result = record("python", name, status=-number)
+    assert [step["step"] for step in only_rank()["steps"]] == list(range(50))
+    assert "was killed in step 50 (backward)" in result.stderr
+
+
+def test_a_mirrored_run_loses_less_than_a_second(script, spawn):
+    process = spawn("python", script(COUNTING), "run", env={**os.environ, "STEPSCOPE_MIRROR": "1"})
+    process.stdout.readline()
+    time.sleep(0.5)
+    reached = counted()
+    wait_until(lambda: summary()["step_count"] >= reached, seconds=10)
+    process.kill()
+    process.wait()
+    assert summary()["state"] == "killed"
+    assert ss.load("run").to_dict()["warnings"] == []
+
+
+STEPPING = """
+    import stepscope, sys
+    with stepscope.Run(sys.argv[1]) as run:
+        for i in range(int(sys.argv[2])):
+            run.step()
+    print("trained")
+"""
+
+
+def assert_one_warning(result, cause):
+    assert result.stdout == "trained\n"
+    (warning,) = [line for line in result.stderr.splitlines() if "warning" in line]
+    assert cause in warning
+
+
+def test_an_unwritable_directory_is_one_warning(script):
+    Path("file").touch()
+    assert_one_warning(execute("python", script(STEPPING), "file/run", "5"), "Not a directory")
+    name = script(TRAINING, "train(3); print('trained')")
+    assert_one_warning(cli("run", "-o", "file/run", "python", name), "Not a directory")
+    with pytest.raises(ss.Error, match="Not a directory"):
+        ss.Run("file/run", strict=True)
+
+
+def test_a_file_size_limit_is_one_warning(script):
+    name = script(TRAINING, "train(3); print('trained')")
+    result = record("sh", "-c", f"ulimit -f 100; exec python {name}")
+    assert_one_warning(result, "File too large")
+    assert "could not be written" in result.stderr
+
+
+def on_a_small_disk(size, command, **options):
+    """Runs a shell command with a tmpfs of its own at `disk`."""
+    Path("disk").mkdir()
+    unshare = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else []), "sh", "-c"]
+    mount = f"mount -t tmpfs -o size={size} none disk"
+    if subprocess.run([*unshare, mount], check=False, capture_output=True).returncode:
+        pytest.skip("cannot mount a small file system here")
+    return execute(*unshare, f"{mount} && {command}", **options)
+
+
+@pytest.mark.parametrize("mirror", ["0", "1"])
+def test_a_disk_that_fills_up_is_one_warning_and_keeps_what_it_has(script, mirror):
+    command = f"python {script(STEPPING)} disk/run 1000000 && cp -r disk/run run"
+    assert_one_warning(on_a_small_disk("6m", command, env={"STEPSCOPE_MIRROR": mirror}), "No space")
+    rank = summary()
+    assert rank["state"] == "finished"
+    assert rank["attempts"][0]["last_step"] == rank["step_count"] - 1 > 10000
+    assert rank["step_count"] + rank["dropped_events"] == 1_000_000
+    assert "No space left" in one_line(cli("report", "run").stdout)
+
+
+def test_a_disk_that_is_full_from_the_start_is_one_warning(script):
+    name = script(TRAINING, "train(3); print('trained')")
+    assert_one_warning(
+        on_a_small_disk("64k", f"stepscope run -o disk/run python {name}"), "No space"
+    )
+
+
+def test_a_deleted_directory_is_one_warning(capfd):
+    with ss.Run("run") as run:
+        run.step()
+        shutil.rmtree("run")
+        for _ in range(100_000):
+            run.step()
+    assert capfd.readouterr().err.count("warning") == 1
+
+
+def test_a_torn_tail_is_skipped_and_reported():
+    with ss.Run("run") as run:
+        for _ in range(10):
+            run.step()
+    segment = Path("run/rank0/attempt0/steps.0")
+    os.truncate(segment, segment.stat().st_size - 5)
+    assert only_rank()["step_count"] == 9
+    assert "cut short" in report()["warnings"][0]
