@@ -7,6 +7,7 @@ of the differences between a profiled block's median step and its two bare neigh
 import argparse
 import contextlib
 import importlib.util
+import itertools
 import json
 import os
 import statistics
@@ -21,82 +22,104 @@ from torch import nn
 import stepscope
 
 
-def make_step(modules, width):
-    """One step of an MLP that has this many modules, with a DataLoader and SGD."""
-    torch.manual_seed(0)
+class Arithmetic(nn.Module):
+    """Multiplies matrices, which take 3 MiB and so push the profiler out of the core's caches,
+    until the step has lasted `step_ns`. Its time is known, and is taken out of the comparison."""
+
+    def __init__(self, step_ns):
+        super().__init__()
+        self.operands = torch.randn(3, 16, 128, 128).unbind()
+        self.clock = {"step_ns": step_ns, "began": 0, "own_ns": 0}
+
+    def forward(self, x):
+        start = now = time.perf_counter_ns()
+        while now < self.clock["began"] + self.clock["step_ns"]:
+            torch.bmm(*self.operands[:2], out=self.operands[2])
+            now = time.perf_counter_ns()
+        self.clock["own_ns"] = now - start
+        return x
+
+
+def make_step(modules, step_ms):
+    """A model of this many modules, and a function that times one step with a DataLoader and SGD.
+
+    It returns the step's nanoseconds, in all and without the arithmetic.
+    """
+    arithmetic = Arithmetic(max(step_ms - 0.4, 0) * 1e6)
     padding = (nn.Identity() for _ in range(modules - 4))
-    model = nn.Sequential(nn.Linear(width, width), nn.ReLU(), *padding, nn.Linear(width, 1))
+    model = nn.Sequential(nn.Linear(4, 4), *padding, arithmetic, nn.Linear(4, 1))
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-6)
 
     class Batches(torch.utils.data.IterableDataset):
         def __iter__(self):
-            batch = torch.randn(max(width // 4, 1), width)
-            while True:
-                yield batch
+            return itertools.repeat(torch.ones(2, 4))
 
     batches = iter(torch.utils.data.DataLoader(Batches(), batch_size=None))
 
-    def step():
-        optimizer.zero_grad()
-        model(next(batches)).sum().backward()
-        optimizer.step()
+    def step(around=contextlib.nullcontext):
+        arithmetic.clock["began"] = start = time.perf_counter_ns()
+        with around():
+            optimizer.zero_grad()
+            model(next(batches)).sum().backward()
+            optimizer.step()
+        whole = time.perf_counter_ns() - start
+        return whole, whole - arithmetic.clock["own_ns"]
 
     return model, step
 
 
-def median_step(step, count):
-    times = []
-    for _ in range(count):
-        start = time.perf_counter_ns()
-        step()
-        times.append(time.perf_counter_ns() - start)
-    return statistics.median(times)
+def block(step):
+    """The medians of a few steps, after some that let Python adapt to changed code."""
+    times = [step() for _ in range(5)][2:]
+    return [statistics.median(column) / 1e3 for column in zip(*times, strict=True)]
 
 
 def paired(step, profiled, seconds):
     """The bare step, what `profiled()` adds, and the half-width of a 95% interval, in µs."""
-    block = max(8, int(10e6 / median_step(step, 20)))
     bare, added = [], []
+    _, before = block(step)
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        median_step(step, 2)
-        before = median_step(step, block)
         with profiled() as profiled_step:
-            median_step(profiled_step, 2)
-            during = median_step(profiled_step, block)
-        median_step(step, 2)
-        after = median_step(step, block)
-        bare.append((before + after) / 2)
-        added.append(during - bare[-1])
+            _, during = block(profiled_step)
+        whole, after = block(step)
+        bare.append(whole)
+        added.append(during - (before + after) / 2)
+        before = after
     added.sort()
     middle, reach = len(added) // 2, round(len(added) ** 0.5)
     spread = (added[min(middle + reach, len(added) - 1)] - added[max(middle - reach, 0)]) / 2
-    return statistics.median(bare) / 1e3, statistics.median(added) / 1e3, spread / 1e3
+    return statistics.median(bare), statistics.median(added), spread
 
 
-def measure_stepscope(modules, width, seconds):
-    _, step = make_step(modules, width)
+def measure_stepscope(modules, step_ms, seconds):
+    """One run, with its hooks taken out for the bare blocks: making files would add noise."""
+    _, step = make_step(modules, step_ms)
 
     @contextlib.contextmanager
     def profiled():
-        with tempfile.TemporaryDirectory() as folder:
-            with stepscope.Run(folder, step_on="optimizer", strict=True):
-                yield step
-            assert "forward" in stepscope.load(folder).to_dict()["ranks"][0]["phases"]
+        stepscope._hooks.install(print)
+        yield step
+        stepscope._hooks.remove()
 
-    return paired(step, profiled, seconds)
+    with tempfile.TemporaryDirectory() as folder:
+        with stepscope.Run(folder, step_on="optimizer", strict=True):
+            stepscope._hooks.remove()
+            figures = paired(step, profiled, seconds)
+        phases = stepscope.load(folder).steps[-1]
+        assert all(phases[f"phases.{name}"] for name in ("data", "forward", "backward", "optimizer"))
+    return figures
 
 
-def measure_traceml(modules, width, seconds):
+def measure_traceml(modules, step_ms, seconds):
     """TraceML cannot take its patches out, so the bare blocks pay for part of it: a lower bound."""
     import traceml_ai
 
     traceml_ai.init(mode="auto", on_missing_aggregator="raise")
-    model, step = make_step(modules, width)
+    model, step = make_step(modules, step_ms)
 
     def traced():
-        with traceml_ai.trace_step(model):
-            step()
+        return step(lambda: traceml_ai.trace_step(model))
 
     return paired(step, lambda: contextlib.nullcontext(traced), seconds)
 
@@ -113,16 +136,6 @@ def under_traceml(*case):
             check=True,
         )
         return json.loads(result.read_text())
-
-
-def width_for(modules, milliseconds):
-    """The layer width at which a step takes about this long here."""
-    low, high = 4, 2048
-    while high - low > 4:
-        width = (low + high) // 2
-        _, step = make_step(modules, width)
-        low, high = (width, high) if median_step(step, 9) < milliseconds * 1e6 else (low, width)
-    return low
 
 
 def show(profiler, modules, figures):
@@ -145,7 +158,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=30, help="for each row")
     seconds = parser.parse_args().seconds
 
-    cases = [(4, 4), *((modules, width_for(modules, 5)) for modules in (4, 100, 1000))]
+    cases = [(4, 0), (4, 5), (100, 5), (1000, 5)]
     ours = [show("stepscope", case[0], measure_stepscope(*case, seconds)) for case in cases]
     if importlib.util.find_spec("traceml_ai") is None:
         print("TraceML is not installed: pip install traceml-ai")

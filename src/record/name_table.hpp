@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,7 +22,7 @@ class NameTable {
   // that needs no hashing stands before the map.
   std::optional<NameId> find(std::string_view name) noexcept {
     Recent& recent = recent_[slot_of(name)];
-    if (recent.name != name) [[unlikely]] {
+    if (!same(recent.name, name)) [[unlikely]] {
       const auto found = ids_.find(name);
       if (found == ids_.end()) return std::nullopt;
       recent = {found->first, found->second};
@@ -46,6 +47,15 @@ class NameTable {
   struct Hash : std::hash<std::string_view> {
     using is_transparent = void;
   };
+
+  // For the usual short name, two overlapping words are compared and memcmp is not called.
+  static bool same(std::string_view a, std::string_view b) noexcept {
+    constexpr std::size_t kWord = 4;
+    if (a.size() != b.size() || a.size() < kWord || a.size() > 2 * kWord) return a == b;
+    const std::size_t tail = a.size() - kWord;
+    return std::memcmp(a.data(), b.data(), kWord) == 0 &&
+           std::memcmp(a.data() + tail, b.data() + tail, kWord) == 0;
+  }
 
   static std::size_t slot_of(std::string_view name) noexcept {
     const std::size_t first = static_cast<unsigned char>(name.front());

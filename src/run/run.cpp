@@ -23,10 +23,11 @@ void close_at_exit(const std::shared_ptr<Session>& session) {
 
 PhaseScope::~PhaseScope() {
   if (token_ == 0) return;
+  const Nanos now = monotonic_ns();
   if (std::uncaught_exceptions() > 0) [[unlikely]] {
     session_->note_unwinding(session_);  // The exception itself is out of reach here.
   }
-  session_->leave(token_);
+  session_->leave(token_, now);
 }
 
 Run::Run(const RunOptions& options) : exceptions_at_start_(std::uncaught_exceptions()) {

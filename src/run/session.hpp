@@ -75,10 +75,12 @@ class Session {
       reject_empty_name("phase");
     }
     if (!on_training_thread()) return 0;
+    // A clock read waits for all instructions before it, so it goes first and the rest overlaps.
+    const Nanos now = monotonic_ns();
     const auto id = intern(name);
     if (!id) return 0;
     stack_.declare(*id);
-    return enter(*id, monotonic_ns());
+    return enter(*id, now);
   }
 
   Token enter(NameId name, Nanos now) noexcept {
