@@ -107,7 +107,9 @@ def measure_stepscope(modules, step_ms, seconds):
             stepscope._hooks.remove()
             figures = paired(step, profiled, seconds)
         phases = stepscope.load(folder).steps[-1]
-        assert all(phases[f"phases.{name}"] for name in ("data", "forward", "backward", "optimizer"))
+        assert all(
+            phases[f"phases.{name}"] for name in ("data", "forward", "backward", "optimizer")
+        )
     return figures
 
 

@@ -205,11 +205,27 @@ void read_segment(const fs::path& path, Decoder& decoder, std::vector<Word>& wor
   }
 }
 
+// A live writer may fill one segment and begin the next while they are read, which would leave a
+// gap. So those that are still empty are left out first: all before the last are then complete.
+std::vector<NumberedPath> segments_in_use(const fs::path& attempt_dir) {
+  const auto is_unused = [](const fs::path& path) {
+    try {
+      const auto header = read_header(File(path, O_RDONLY), kStepLogMagic);
+      return !header || header->committed <= sizeof *header;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  auto segments = list_numbered(attempt_dir, kSegmentPrefix);
+  while (segments.size() > 1 && is_unused(segments.back().path)) segments.pop_back();
+  return segments;
+}
+
 }  // namespace
 
 void read_step_log(const fs::path& attempt_dir, Recording& recording) {
   ensure_name(recording, kBuiltinNames.size() - 1);
-  const auto segments = list_numbered(attempt_dir, kSegmentPrefix);
+  const auto segments = segments_in_use(attempt_dir);
   std::size_t log_bytes = 0;
   for (const auto& segment : segments) {
     std::error_code error;
