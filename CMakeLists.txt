@@ -48,21 +48,22 @@ function(stepscope_sources variable)
 endfunction()
 
 # What a training program links.
-stepscope_sources(sources base format record run)
+stepscope_sources(sources base format record run trace)
 add_library(stepscope STATIC ${sources})
 add_library(stepscope::stepscope ALIAS stepscope)
 stepscope_target(stepscope)
 target_include_directories(stepscope PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(stepscope PUBLIC cxx_std_20)
-target_link_libraries(stepscope PRIVATE Threads::Threads)
+target_compile_definitions(stepscope PRIVATE ZLIB_CONST)
+target_link_libraries(stepscope PRIVATE Threads::Threads ZLIB::ZLIB)
+stepscope_use_simdjson(stepscope)
 
 # What reads runs.
-stepscope_sources(sources analysis report trace)
+stepscope_sources(sources analysis report)
 add_library(stepscope_reports STATIC ${sources})
 stepscope_target(stepscope_reports)
-target_compile_definitions(stepscope_reports PRIVATE ZLIB_CONST)
-target_link_libraries(stepscope_reports PUBLIC stepscope PRIVATE ZLIB::ZLIB)
+target_link_libraries(stepscope_reports PUBLIC stepscope)
 
 stepscope_sources(sources cli)
 add_executable(stepscope_cli ${sources})

@@ -11,4 +11,23 @@ FetchContent_Declare(fmt
 FetchContent_Declare(CLI11
   GIT_REPOSITORY https://github.com/CLIUtils/CLI11.git GIT_TAG v2.4.2 GIT_SHALLOW ON
   FIND_PACKAGE_ARGS CONFIG)
-FetchContent_MakeAvailable(fmt CLI11)
+# Of a download only the amalgamated source is used, and that folder has no project to add.
+FetchContent_Declare(simdjson
+  GIT_REPOSITORY https://github.com/simdjson/simdjson.git GIT_TAG v3.10.1 GIT_SHALLOW ON
+  SOURCE_SUBDIR no-project
+  FIND_PACKAGE_ARGS CONFIG)
+FetchContent_MakeAvailable(fmt CLI11 simdjson)
+
+# Links the system's simdjson, the static one if it has both, or compiles the download into `target`.
+function(stepscope_use_simdjson target)
+  if(TARGET simdjson::simdjson_static)
+    target_link_libraries(${target} PRIVATE simdjson::simdjson_static)
+  elseif(TARGET simdjson::simdjson)
+    target_link_libraries(${target} PRIVATE simdjson::simdjson)
+  else()
+    set(folder ${simdjson_SOURCE_DIR}/singleheader)
+    target_include_directories(${target} SYSTEM PRIVATE ${folder})
+    target_sources(${target} PRIVATE ${folder}/simdjson.cpp)
+    set_source_files_properties(${folder}/simdjson.cpp PROPERTIES COMPILE_OPTIONS -w)
+  endif()
+endfunction()

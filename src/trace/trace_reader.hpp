@@ -1,0 +1,82 @@
+// Streams the events of a Chrome trace of any size: plain or gzip, an object or a bare array.
+//
+// What profilers are known to get wrong is repaired and counted: bytes that are not UTF-8, raw
+// control characters, stray backslashes and quotes in strings, NaN and missing values. A BOM and
+// trailing commas are passed over. Of duplicate keys the last counts.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "base/files.hpp"
+
+namespace stepscope {
+
+// A file is refused if one event, or all that stands beside the events, passes these limits.
+inline constexpr std::size_t kMaxEventBytes = std::size_t{64} << 20U;
+inline constexpr int kMaxEventNesting = 128;
+
+// The views are valid during the callback only. Text is unescaped and valid UTF-8. A field that
+// is absent, of the wrong type or out of range is empty.
+struct TraceEvent {
+  char type = 0;  // "ph". An object without one is no event.
+  std::string_view category, name, pid, tid;
+  std::string_view id;  // joins the two ends of a flow
+  // From the decimal text of "ts" and "dur", halves rounded away from zero. They may be negative.
+  std::optional<Nanos> start_ns, duration_ns;
+
+  // From "args":
+  std::optional<std::int64_t> external_id;      // "External id"
+  std::optional<std::int64_t> correlation;      // "correlation"
+  std::optional<std::int64_t> bytes;            // "Bytes", allocated or freed
+  std::optional<std::int64_t> copied_bytes;     // "bytes"
+  std::optional<std::int64_t> device_type;      // "Device Type"
+  std::optional<std::int64_t> device_id;        // "Device Id"
+  std::optional<std::int64_t> total_allocated;  // "Total Allocated"
+  std::optional<std::int64_t> total_reserved;   // "Total Reserved"
+  std::string_view given_name;                  // "name", which metadata gives a process or thread
+  std::string_view collective;                  // "Collective name"
+  std::string_view process_group;               // "Process Group Name"
+  std::string_view input_dims;                  // the JSON text of "Input Dims"
+
+  std::string_view json;  // the whole event, as strict JSON
+};
+
+struct TraceFile {
+  // The top-level keys but traceEvents, each with its value as strict JSON.
+  std::vector<std::pair<std::string, std::string>> members;
+  std::optional<int> rank, world_size;
+  std::optional<Nanos> base_time_ns;  // not added to the events' times
+  std::string backend;                // of torch.distributed
+  std::string host;
+  std::vector<std::string> devices;  // the models of the accelerators that the process could see
+  bool truncated = false;            // All whole events before the cut were read.
+  std::uint64_t repairs = 0;         // strings and values
+};
+
+struct ReadOptions {
+  // With more than one, chunks of a large file are parsed side by side. The callbacks are still
+  // called in file order and one at a time, but on any of the threads.
+  int threads = 1;
+  // Told how many of the file's bytes on disk have been dealt with, after every chunk.
+  std::function<void(std::uint64_t done, std::uint64_t total)> progress{};
+  // A chunk and its index should fit a core's own cache.
+  std::size_t chunk_bytes = std::size_t{256} << 10U;
+};
+
+using EventHandler = std::function<void(const TraceEvent&)>;
+
+// Calls `handle` for each event in file order; by default on the calling thread, starting none.
+// Memory does not grow with the file. Throws Error, perhaps after some events, and whatever a
+// callback throws.
+TraceFile read_trace(const fs::path& path, const EventHandler& handle,
+                     const ReadOptions& options = {});
+
+}  // namespace stepscope
