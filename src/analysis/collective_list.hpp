@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "analysis/trace_spans.hpp"
+#include "analysis/trace_timeline.hpp"
+
+namespace stepscope {
+
+// Sorts a trace's collectives into series.
+class CollectiveList {
+ public:
+  explicit CollectiveList(const TraceSpans& spans) : spans_(spans) {}
+
+  // In the order of arrival. `label` is one of the trace's labels; `stretch` may be null.
+  void add(const TraceSpan& span, std::uint64_t label, const Stretch* stretch);
+  std::vector<CollectiveSeries> take();
+
+ private:
+  using Calls = std::vector<CollectiveCall>;
+
+  Calls& series_of(std::uint32_t name, std::uint64_t label);
+
+  const TraceSpans& spans_;
+  std::map<std::tuple<std::string, std::string, std::string>, Calls> series_;
+  std::map<std::pair<std::uint32_t, std::uint64_t>, Calls*> known_;
+};
+
+}  // namespace stepscope

@@ -1,0 +1,125 @@
+#include "analysis/trace_digest.hpp"
+
+#include <fmt/format.h>
+
+#include <future>
+
+#include "analysis/collective_list.hpp"
+#include "analysis/device_feed.hpp"
+#include "analysis/trace_spans.hpp"
+#include "analysis/trace_timeline.hpp"
+#include "analysis/trace_totals.hpp"
+#include "base/units.hpp"
+
+namespace stepscope {
+namespace {
+
+void describe_job(TraceFile file, TraceDigest& digest) {
+  digest.rank = file.rank;
+  digest.world_size = file.world_size;
+  digest.base_time_ns = file.base_time_ns;
+  digest.host = std::move(file.host);
+  digest.backend = std::move(file.backend);
+  digest.device_models = std::move(file.devices);
+  digest.truncated = file.truncated;
+  digest.repairs = file.repairs;
+}
+
+void add_host_phases(const std::vector<Stretch>& timeline, TraceDigest& digest) {
+  PhaseSums all;
+  for (const Stretch& stretch : timeline) all.add(stretch.phase, stretch.end - stretch.start);
+  digest.phases = all.named();
+  digest.judged_ns = digest.phases.sum();
+
+  auto stretch = timeline.begin();
+  for (std::size_t index = 0; index < digest.steps.size(); ++index) {
+    PhaseSums phases;
+    Nanos rest_ns = digest.steps[index].duration_ns;  // what an overlapping step took away
+    for (; stretch != timeline.end() && stretch->step == index; ++stretch) {
+      phases.add(stretch->phase, stretch->end - stretch->start);
+      rest_ns -= stretch->end - stretch->start;
+    }
+    phases.add(kOther, rest_ns);
+    digest.steps[index].phases = phases.named();
+  }
+}
+
+// All that needs to know which step and phase a time belongs to.
+void add_timed_figures(const TraceSpans& spans, TraceDigest& digest) {
+  const std::vector<Stretch> timeline = build_timeline(spans);
+  add_host_phases(timeline, digest);
+
+  CollectiveList collectives(spans);
+  TimelineCursor stretches(timeline);
+  for (SpanLog::Cursor gloo(spans.gloo); !gloo.done(); gloo.advance()) {
+    collectives.add(gloo.span(), 0, stretches.at(gloo.span().start));
+  }
+  replay_device_feed(spans, timeline, collectives, digest);
+  digest.collectives = collectives.take();
+}
+
+void add_memory_peaks(const TraceSpans& spans, TraceDigest& digest) {
+  for (const auto& [device, peak] : spans.memory) {
+    digest.memory_peaks.emplace_back(peak).device = torch_device_name(device.first, device.second);
+  }
+  std::ranges::sort(digest.memory_peaks, {}, &MemoryPeak::device);
+}
+
+void add_trace_warnings(const fs::path& path, const TraceSpans::Oddities& odd,
+                        TraceDigest& digest) {
+  const auto warn_if = [&](bool condition, std::string_view text) {
+    if (condition) digest.warnings.push_back(fmt::format("{}: {}", path.string(), text));
+  };
+  warn_if(
+      digest.truncated,
+      "the file is truncated, as a killed job leaves it. The events before the cut are reported.");
+  warn_if(digest.repairs > 0,
+          fmt::format("{} of text that was not valid UTF-8 or JSON. No event was lost.",
+                      counted(static_cast<std::int64_t>(digest.repairs), "repair")));
+  warn_if(odd.untimed > 0,
+          fmt::format("left out {} whose start or duration is missing, negative or out of range.",
+                      counted(odd.untimed, "event")));
+  warn_if(odd.begins > 0, fmt::format("left out {}. Only complete events (\"ph\": \"X\") count.",
+                                      counted(odd.begins, "begin/end pair")));
+  warn_if(odd.at_zero > 0,
+          fmt::format("the profiler gave {} the time 0, far from all others. The device's span and "
+                      "idle time may be too long.",
+                      counted(odd.at_zero, "event")));
+  warn_if(odd.launches > 0 && !digest.device,
+          "device data missing: the host launched work, but the trace has no kernel or copy. Check "
+          "that the profiler may trace the device, and that no other tool is doing so.");
+}
+
+}  // namespace
+
+TraceDigest digest_trace(const fs::path& path, const ReadOptions& options) {
+  TraceSpans spans;
+  TraceDigest digest;
+  describe_job(read_trace(
+                   path, [&](const TraceEvent& event) { spans.add(event); }, options),
+               digest);
+  spans.seal();
+  digest.first_ns = spans.first_ns;
+  digest.last_ns = spans.last_ns;
+  digest.steps = spans.steps;
+
+  // Given both policies, std::async defers the task if it cannot start a thread.
+  const auto policy =
+      options.threads > 1 ? std::launch::async | std::launch::deferred : std::launch::deferred;
+  auto totals =
+      std::async(policy, [&] { return std::pair(total_ops(spans), total_device(spans)); });
+  add_timed_figures(spans, digest);
+  auto [ops, device] = totals.get();
+
+  digest.op_calls = ops.calls;
+  digest.ops = std::move(ops.ops);
+  for (std::size_t step = 0; step < digest.steps.size(); ++step) {
+    digest.steps[step].op_calls = ops.calls_by_step[step];
+  }
+  digest.device = std::move(device);
+  add_memory_peaks(spans, digest);
+  add_trace_warnings(path, spans.oddities, digest);
+  return digest;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,62 @@
+// What the names and categories of torch.profiler's and torch_npu's traces mean.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "format/phases.hpp"
+
+namespace stepscope {
+
+enum class EventCategory : std::uint8_t {
+  kNone,  // as on Ascend's devices
+  kOperator,
+  kRange,  // a user's or a framework's
+  kPython,
+  kRuntime,
+  kKernel,
+  kCopy,
+  kDeviceRange,  // repeats a range on the device
+  kUnknown,
+};
+
+EventCategory category_of(std::string_view category);
+
+enum class DeviceWork : std::uint8_t { kNone, kCompute, kCommunication, kMemory };
+
+// Worked out once for each name. A field applies only to events of the kind that it speaks of.
+struct NameTraits {
+  BuiltinName phase = kOther;  // that an operator or a range marks
+  bool is_backward_node = false;
+  bool is_aten = false;
+  bool is_bookkeeping = false;  // an operator that only carries arguments for the profiler
+  bool reads_scalar = false;
+  bool is_gloo = false;
+
+  bool launches = false;  // of a runtime call
+  bool blocks = false;
+
+  bool is_collective = false;  // of a kernel
+  bool copies_to_host = false;
+  bool is_hccl = false;
+  DeviceWork ascend_work = DeviceWork::kNone;  // in the process "Ascend Hardware"
+};
+
+NameTraits traits_of(std::string_view name);
+
+// The N of ProfilerStep#N.
+std::optional<std::int64_t> step_number(std::string_view name);
+
+// Whether a Python function is the call of a torch.nn.Module.
+inline bool is_module_call(std::string_view name) { return name.starts_with("nn.Module: "); }
+
+// Of a collective's kernel or range. `stated` is the event's "Collective name", if it has one.
+std::string_view collective_library(std::string_view name);
+std::string collective_operation(std::string_view name, std::string_view stated);
+
+// By c10::DeviceType and index: "cpu", "cuda:0".
+std::string torch_device_name(std::int64_t type, std::int64_t index);
+
+}  // namespace stepscope
