@@ -1,0 +1,117 @@
+// The speed and peak memory of reading and digesting trace files, beside a bare simdjson walk.
+// Each measurement has a process of its own. They take turns, and the best of each is shown.
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <functional>
+#include <iostream>
+#include <limits>
+#include <vector>
+
+#include "analysis/trace_digest.hpp"
+#include "bare_walk.hpp"
+
+namespace stepscope {
+namespace {
+
+struct Contender {
+  std::string name;
+  std::function<Nanos()> run;  // returns the time that counts
+  Nanos best_ns = std::numeric_limits<Nanos>::max();
+  double peak_bytes = 0;
+};
+
+template <typename Work>
+Nanos timed(Work&& work) {
+  const Nanos start = monotonic_ns();
+  work();
+  return monotonic_ns() - start;
+}
+
+void measure(Contender& contender) {
+  void* const shared =
+      ::mmap(nullptr, sizeof(Nanos), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  const pid_t child = shared == MAP_FAILED ? -1 : ::fork();
+  if (child < 0) throw std::runtime_error("cannot start a process");
+  if (child == 0) {
+    try {
+      *static_cast<Nanos*>(shared) = contender.run();
+      ::_exit(0);
+    } catch (const std::exception& error) {
+      std::cerr << error.what() << '\n';
+      ::_exit(2);
+    }
+  }
+  int status = 0;
+  rusage usage{};
+  if (::wait4(child, &status, 0, &usage) < 0 || status != 0) {
+    throw std::runtime_error(contender.name + " failed. For gzip or past 4 GiB, pass --no-bare.");
+  }
+  contender.best_ns = std::min(contender.best_ns, *static_cast<Nanos*>(shared));
+  contender.peak_bytes =
+      std::max(contender.peak_bytes, static_cast<double>(usage.ru_maxrss) * 1024);
+  ::munmap(shared, sizeof(Nanos));
+}
+
+std::vector<Contender> contenders_for(const fs::path& path, int threads, bool bare) {
+  std::vector<Contender> all;
+  if (bare) {
+    all.push_back(
+        {"bare walk, from the file", [=] { return timed([&] { BareWalk(path).walk(); }); }});
+    all.push_back({"bare walk, in warm memory", [=] {
+                     BareWalk walk(path);
+                     walk.walk();
+                     return timed([&] { walk.walk(); });
+                   }});
+  }
+  for (const int count : {1, threads}) {
+    all.push_back({fmt::format("read_trace, threads={}", count), [=] {
+                     return timed(
+                         [&] { read_trace(path, [](const TraceEvent&) {}, {.threads = count}); });
+                   }});
+    all.push_back({fmt::format("digest_trace, threads={}", count),
+                   [=] { return timed([&] { digest_trace(path, {.threads = count}); }); }});
+  }
+  return all;
+}
+
+void compare(const fs::path& path, int threads, int rounds, bool bare) {
+  std::vector<Contender> contenders = contenders_for(path, threads, bare);
+  for (int round = 0; round < rounds; ++round) std::ranges::for_each(contenders, measure);
+
+  const auto bytes = static_cast<double>(fs::file_size(path));
+  fmt::print("{}, {:.0f} MB on disk\n", path.string(), bytes / 1e6);
+  for (const Contender& contender : contenders) {
+    const double seconds = static_cast<double>(contender.best_ns) / 1e9;
+    fmt::print("  {:<26} {:7.3f} s {:6.0f} MB/s   peak {:5.0f} MB, {:5.1f}% of the file\n",
+               contender.name, seconds, bytes / 1e6 / seconds, contender.peak_bytes / 1e6,
+               100 * contender.peak_bytes / bytes);
+  }
+}
+
+}  // namespace
+}  // namespace stepscope
+
+int main(int argc, char** argv) try {
+  CLI::App app("Times the trace reader and the digest");
+  std::vector<std::string> paths;
+  int threads = 2;
+  int rounds = 3;
+  bool bare = true;
+  app.add_option("files", paths)->required();
+  app.add_option("--threads", threads, "To compare with one")->check(CLI::PositiveNumber);
+  app.add_option("--rounds", rounds)->check(CLI::PositiveNumber);
+  app.add_flag("!--no-bare", bare,
+               "Leave out the bare walk, which takes no gzip and at most 4 GiB");
+  CLI11_PARSE(app, argc, argv);
+  for (const std::string& path : paths) stepscope::compare(path, threads, rounds, bare);
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 2;
+}
