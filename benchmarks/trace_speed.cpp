@@ -1,5 +1,6 @@
 // The speed and peak memory of reading and digesting trace files, beside a bare simdjson walk.
-// Each measurement has a process of its own. They take turns, and the best of each is shown.
+// Each measurement has a process of its own. They take turns, and medians are shown: of the times,
+// and of the ratios within a round, which a machine whose speed drifts disturbs less.
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -10,7 +11,6 @@
 #include <algorithm>
 #include <functional>
 #include <iostream>
-#include <limits>
 #include <vector>
 
 #include "analysis/trace_digest.hpp"
@@ -21,8 +21,8 @@ namespace {
 
 struct Contender {
   std::string name;
-  std::function<Nanos()> run;  // returns the time that counts
-  Nanos best_ns = std::numeric_limits<Nanos>::max();
+  std::function<Nanos()> run;     // returns the time that counts
+  std::vector<double> seconds{};  // by round
   double peak_bytes = 0;
 };
 
@@ -52,7 +52,7 @@ void measure(Contender& contender) {
   if (::wait4(child, &status, 0, &usage) < 0 || status != 0) {
     throw std::runtime_error(contender.name + " failed. For gzip or past 4 GiB, pass --no-bare.");
   }
-  contender.best_ns = std::min(contender.best_ns, *static_cast<Nanos*>(shared));
+  contender.seconds.push_back(static_cast<double>(*static_cast<Nanos*>(shared)) / 1e9);
   contender.peak_bytes =
       std::max(contender.peak_bytes, static_cast<double>(usage.ru_maxrss) * 1024);
   ::munmap(shared, sizeof(Nanos));
@@ -70,14 +70,27 @@ std::vector<Contender> contenders_for(const fs::path& path, int threads, bool ba
                    }});
   }
   for (const int count : {1, threads}) {
-    all.push_back({fmt::format("read_trace, threads={}", count), [=] {
-                     return timed(
-                         [&] { read_trace(path, [](const TraceEvent&) {}, {.threads = count}); });
-                   }});
-    all.push_back({fmt::format("digest_trace, threads={}", count),
-                   [=] { return timed([&] { digest_trace(path, {.threads = count}); }); }});
+    const auto read = [=] { read_trace(path, [](const TraceEvent&) {}, {.threads = count}); };
+    all.push_back({fmt::format("read_trace, threads={}", count), [=] { return timed(read); }});
+  }
+  for (const int count : {1, threads}) {
+    const auto digest = [=] { digest_trace(path, {.threads = count}); };
+    all.push_back({fmt::format("digest_trace, threads={}", count), [=] { return timed(digest); }});
   }
   return all;
+}
+
+double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+void print_ratio(const Contender& contender, const Contender& yardstick) {
+  std::vector<double> ratios;
+  std::ranges::transform(yardstick.seconds, contender.seconds, std::back_inserter(ratios),
+                         std::divides());
+  fmt::print("  {} has {:.2f} times the speed of {}\n", contender.name, median_of(ratios),
+             yardstick.name);
 }
 
 void compare(const fs::path& path, int threads, int rounds, bool bare) {
@@ -87,10 +100,14 @@ void compare(const fs::path& path, int threads, int rounds, bool bare) {
   const auto bytes = static_cast<double>(fs::file_size(path));
   fmt::print("{}, {:.0f} MB on disk\n", path.string(), bytes / 1e6);
   for (const Contender& contender : contenders) {
-    const double seconds = static_cast<double>(contender.best_ns) / 1e9;
+    const double seconds = median_of(contender.seconds);
     fmt::print("  {:<26} {:7.3f} s {:6.0f} MB/s   peak {:5.0f} MB, {:5.1f}% of the file\n",
                contender.name, seconds, bytes / 1e6 / seconds, contender.peak_bytes / 1e6,
                100 * contender.peak_bytes / bytes);
+  }
+  for (std::size_t alone = bare ? 2 : 0; alone < contenders.size(); alone += 2) {
+    if (bare) print_ratio(contenders[alone], contenders[1]);
+    print_ratio(contenders[alone + 1], contenders[alone]);
   }
 }
 
@@ -101,7 +118,7 @@ int main(int argc, char** argv) try {
   CLI::App app("Times the trace reader and the digest");
   std::vector<std::string> paths;
   int threads = 2;
-  int rounds = 3;
+  int rounds = 7;
   bool bare = true;
   app.add_option("files", paths)->required();
   app.add_option("--threads", threads, "To compare with one")->check(CLI::PositiveNumber);

@@ -27,7 +27,7 @@ class EventBatch {
   bool parse();
 
   // After parse() has succeeded, and until the text changes.
-  std::span<const TraceEvent> events() const { return events_; }
+  std::span<const TraceEvent> events() const { return {events_.data(), count_}; }
 
  private:
   class Parser;
@@ -35,7 +35,8 @@ class EventBatch {
   std::unique_ptr<Parser> parser_;
   std::vector<char> buffer_;  // "[", the text, "{}]" and simdjson's padding
   std::size_t size_ = 0;
-  std::vector<TraceEvent> events_;
+  std::vector<TraceEvent> events_;  // It never shrinks; the first `count_` are in use.
+  std::size_t count_ = 0;
 };
 
 }  // namespace stepscope

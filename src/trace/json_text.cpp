@@ -1,7 +1,6 @@
 #include "trace/json_text.hpp"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstdint>
 #include <limits>
@@ -50,28 +49,9 @@ std::optional<unsigned> code_unit(std::string_view text) {
 
 constexpr auto kLatestNs = static_cast<std::uint64_t>(std::numeric_limits<Nanos>::max());
 
-// What profilers write: up to 16 digits, and up to 3 after the point.
-std::optional<Nanos> parse_plain_microseconds(std::string_view text) {
-  constexpr std::array<std::uint64_t, 4> kScale = {1000, 100, 10, 1};
-  std::uint64_t value = 0;
-  std::size_t at = 0;
-  const auto read_digits = [&] {
-    const std::size_t first = at;
-    for (; at < text.size() && is_digit(text[at]); ++at) {
-      value = value * 10 + static_cast<unsigned>(text[at] - '0');
-    }
-    return at - first;
-  };
-  const std::size_t whole = read_digits();
-  if (at < text.size() && text[at++] != '.') return std::nullopt;
-  const std::size_t decimals = read_digits();
-  if (at != text.size() || whole == 0 || whole > 16 || decimals > 3) return std::nullopt;
-  value *= kScale[decimals];
-  if (value > kLatestNs) return std::nullopt;
-  return static_cast<Nanos>(value);
-}
+}  // namespace
 
-std::optional<Nanos> parse_any_microseconds(std::string_view text) {
+std::optional<Nanos> parse_microseconds(std::string_view text) {
   const bool negative = take(text, '-');
   const std::string_view whole = take_digits(text);
   const std::string_view decimals = take(text, '.') ? take_digits(text) : std::string_view();
@@ -96,8 +76,6 @@ std::optional<Nanos> parse_any_microseconds(std::string_view text) {
   return negative ? -static_cast<Nanos>(value) : static_cast<Nanos>(value);
 }
 
-}  // namespace
-
 bool is_json_literal(std::string_view text) {
   if (!text.empty() && text.front() > '9') {
     return text == "true" || text == "false" || text == "null";
@@ -118,11 +96,6 @@ std::size_t json_escape_length(std::string_view text) {
   if (*first < 0xD800 || *first > 0xDFFF) return 6;
   const auto second = code_unit(text.substr(6));
   return *first < 0xDC00 && second && *second >= 0xDC00 && *second <= 0xDFFF ? 12 : 0;
-}
-
-std::optional<Nanos> parse_microseconds(std::string_view text) {
-  if (const auto plain = parse_plain_microseconds(text)) return plain;
-  return parse_any_microseconds(text);
 }
 
 }  // namespace stepscope

@@ -2,7 +2,7 @@
 //
 // What profilers are known to get wrong is repaired and counted: bytes that are not UTF-8, raw
 // control characters, stray backslashes and quotes in strings, NaN and missing values. A BOM and
-// trailing commas are passed over. Of duplicate keys the last counts.
+// trailing commas are passed over. Of duplicate keys the last counts, but two "args" add up.
 #pragma once
 
 #include <cstddef>
@@ -22,6 +22,9 @@ namespace stepscope {
 // A file is refused if one event, or all that stands beside the events, passes these limits.
 inline constexpr std::size_t kMaxEventBytes = std::size_t{64} << 20U;
 inline constexpr int kMaxEventNesting = 128;
+
+// Reading and the callbacks take turns, so more threads would only add their buffers.
+inline constexpr int kMaxReadThreads = 8;
 
 // The views are valid during the callback only. Text is unescaped and valid UTF-8. A field that
 // is absent, of the wrong type or out of range is empty.

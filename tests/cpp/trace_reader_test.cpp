@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "stepscope/error.hpp"
+#include "trace/json_number.hpp"
 #include "trace/json_text.hpp"
 #include "trace_support.hpp"
 
@@ -67,6 +68,24 @@ TEST(TraceTime, IsExact) {
       {"12us", std::nullopt},
   };
   for (const auto& [text, ns] : cases) EXPECT_EQ(parse_microseconds(text), ns) << text;
+}
+
+TEST(TraceTime, TheShortCutAgreesWithTheGeneralRule) {
+  EXPECT_TRUE(rc::check([] {
+    const auto digits = [](std::size_t most) {
+      const std::size_t count = *rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, most));
+      return *rc::gen::container<std::string>(count, rc::gen::elementOf(std::string("0014599")));
+    };
+    for (int i = 0; i < 50; ++i) {
+      const std::string text = digits(19) + (i % 2 == 0 ? "." + digits(10) : "");
+      const std::string padded = text + "," + std::string(32, '7');
+      const PlainNumber number(padded.data());
+      if (number.length() == 0) continue;
+      RC_ASSERT(number.length() == text.size());
+      RC_ASSERT(is_json_literal(text));
+      RC_ASSERT(number.microseconds() == parse_microseconds(text));
+    }
+  }));
 }
 
 TEST(TraceReader, GivesTheFieldsOfAnEvent) {
@@ -208,6 +227,28 @@ TEST(TraceReader, ChunksAndThreadsChangeNothing) {
     RC_ASSERT(read.json == events);
     RC_ASSERT(read.file.members.size() == 2U);
     RC_ASSERT(left == 0U);
+  }));
+}
+
+// In one huge chunk, all text takes the slow path.
+TEST(TraceReader, BothPathsTreatDamageAlike) {
+  const auto outcome = [](const std::string& text, const ReadOptions& options) {
+    try {
+      return read_back(text, options).json;
+    } catch (const Error&) {
+      return std::vector<std::string>{"refused"};
+    }
+  };
+  EXPECT_TRUE(rc::check([&] {
+    std::string event =
+        R"({"ph":"X","name":"a\n","ts":1.5,"args":{"Bytes":8,"x":[[true],{"y":-1e3}]}})";
+    for (int edits = *rc::gen::inRange(1, 4); edits > 0; --edits) {
+      event.replace(*rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, event.size())),
+                    *rc::gen::element(0U, 1U), *rc::gen::element(0U, 1U),
+                    *rc::gen::elementOf(std::string("{}[]\":,\\ 0.e-\n\xF0")));
+    }
+    const std::string text = among_others(event);
+    RC_ASSERT(outcome(text, {.threads = 2, .chunk_bytes = 300}) == outcome(text, {}));
   }));
 }
 
