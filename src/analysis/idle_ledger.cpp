@@ -88,7 +88,10 @@ void IdleLedger::charge_late_host(const Stretch& stretch, Nanos ns) {
     sync_totals_[lost_to_].idle_ns += stalled_ns;
     charge(stretch, stalled_ns, causes_.sync_ns);
   }
-  const bool is_short = gap_end_ - gap_start_ < kLaunchGapNs;
+  // The first gap and the last are open-ended.
+  const Nanos gap_ns =
+      std::min(gap_end_, timeline_.back().end) - std::max(gap_start_, timeline_.front().start);
+  const bool is_short = gap_ns < kLaunchGapNs;
   charge(stretch, ns - stalled_ns, is_short ? causes_.launch_ns : causes_.host_ns);
 }
 

@@ -17,7 +17,8 @@ namespace stepscope {
 class IdleLedger {
  public:
   IdleLedger(const std::vector<Stretch>& timeline, std::size_t step_count)
-      : gaps_(timeline),
+      : timeline_(timeline),
+        gaps_(timeline),
         ops_(timeline),
         syncs_(timeline),
         step_idle_ns_(std::max<std::size_t>(step_count, 1)) {}
@@ -45,6 +46,7 @@ class IdleLedger {
   void charge(const Stretch& stretch, Nanos ns, Nanos& cause);
   void charge_late_host(const Stretch& stretch, Nanos ns);
 
+  const std::vector<Stretch>& timeline_;
   TimelineCursor gaps_, ops_, syncs_;
   Nanos gap_start_ = 0;
   Nanos gap_end_ = 0;

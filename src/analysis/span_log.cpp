@@ -7,14 +7,20 @@ namespace {
 
 constexpr std::size_t kMaxSpanBytes = 6 * 10;
 
+// Operators have neither a link nor a detail. Two bits below the track say which follow.
+constexpr std::uint64_t kHasNewLink = 1;
+constexpr std::uint64_t kHasDetail = 2;
+
 void put_varint(std::uint8_t*& out, std::uint64_t value) {
   for (; value >= 0x80; value >>= 7U) *out++ = static_cast<std::uint8_t>(value | 0x80U);
   *out++ = static_cast<std::uint8_t>(value);
 }
 
-std::uint64_t get_varint(const std::uint8_t*& in) {
-  std::uint64_t value = 0;
-  for (unsigned shift = 0;; shift += 7) {
+inline std::uint64_t get_varint(const std::uint8_t*& in) {
+  std::uint64_t value = *in++;
+  if (value < 0x80) return value;
+  value &= 0x7FU;
+  for (unsigned shift = 7;; shift += 7) {
     const std::uint64_t byte = *in++;
     value |= (byte & 0x7FU) << shift;
     if (byte < 0x80) return value;
@@ -31,7 +37,7 @@ constexpr auto kSpanOrder = [](const TraceSpan& a, const TraceSpan& b) {
 
 }  // namespace
 
-void SpanLog::seal() {
+[[gnu::noinline]] void SpanLog::seal() {
   if (open_.empty()) return;
   if (!std::ranges::is_sorted(open_, kSpanOrder)) std::ranges::stable_sort(open_, kSpanOrder);
   scratch_.resize(open_.size() * kMaxSpanBytes);
@@ -41,9 +47,10 @@ void SpanLog::seal() {
     put_varint(out, static_cast<std::uint64_t>(span.start - before.start));
     put_varint(out, static_cast<std::uint64_t>(span.duration()));
     put_varint(out, span.name);
-    put_varint(out, span.track);
-    put_varint(out, zigzag(span.link - before.link));
-    put_varint(out, span.detail);
+    put_varint(out, std::uint64_t{span.track} << 2U | (span.link != before.link ? kHasNewLink : 0) |
+                        (span.detail != 0 ? kHasDetail : 0));
+    if (span.link != before.link) put_varint(out, zigzag(span.link - before.link));
+    if (span.detail != 0) put_varint(out, span.detail);
     before = span;
   }
   runs_.emplace_back(scratch_.data(), out);
@@ -55,9 +62,10 @@ void SpanLog::Cursor::Run::decode() {
   span.start += static_cast<Nanos>(get_varint(in));
   span.end = span.start + static_cast<Nanos>(get_varint(in));
   span.name = static_cast<std::uint32_t>(get_varint(in));
-  span.track = static_cast<std::uint32_t>(get_varint(in));
-  span.link += unzigzag(get_varint(in));
-  span.detail = get_varint(in);
+  const std::uint64_t track = get_varint(in);
+  span.track = static_cast<std::uint32_t>(track >> 2U);
+  if ((track & kHasNewLink) != 0) span.link += unzigzag(get_varint(in));
+  span.detail = (track & kHasDetail) != 0 ? get_varint(in) : 0;
   next = in;
 }
 
@@ -76,7 +84,7 @@ bool SpanLog::Cursor::comes_later(const Run* a, const Run* b) {
   return a->span.end != b->span.end ? a->span.end < b->span.end : a > b;
 }
 
-void SpanLog::Cursor::advance() {
+[[gnu::flatten]] void SpanLog::Cursor::advance() {
   Run* const run = heap_.front();
   if (run->next == run->end) {
     std::ranges::pop_heap(heap_, comes_later);

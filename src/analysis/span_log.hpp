@@ -22,7 +22,7 @@ struct TraceSpan {
 };
 
 // Takes spans in any order and gives them back sorted: by start, the longer first, then as they
-// came. They are kept in sorted runs of differences, about 9 bytes a span, and merged on reading.
+// came. They are kept in sorted runs of differences, 7 to 10 bytes a span, and merged on reading.
 class SpanLog {
  public:
   class Cursor;

@@ -54,7 +54,7 @@ struct DeviceFigures {
 
 // Why no device had work. Each moment has one cause: the first here that fits.
 struct IdleCauses {
-  Nanos queued_ns = 0;   // The next work had been launched: the device's or the driver's latency.
+  Nanos queued_ns = 0;   // The next work had been launched: latency, or torch_npu's task queue.
   Nanos data_ns = 0;     // The host was in the phase `data`.
   Nanos unknown_ns = 0;  // The trace lacks the launch of the next work.
   Nanos sync_ns = 0;     // The host was late by no more than it had just waited for the device.

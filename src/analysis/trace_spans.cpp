@@ -17,7 +17,8 @@ std::uint64_t link_of(std::optional<std::int64_t> id) {
 
 }  // namespace
 
-void TraceSpans::add(const TraceEvent& event) {
+// It runs for every event, and never on two threads at once, so its helpers are inlined.
+[[gnu::flatten]] void TraceSpans::add(const TraceEvent& event) {
   switch (event.type) {
     case 'X': {
       const Nanos start = event.start_ns.value_or(0);

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <initializer_list>
 
-#include "base/text.hpp"
-
 namespace stepscope {
 namespace {
 
@@ -92,7 +90,7 @@ EventCategory category_of(std::string_view category) {
   return category == "gpu_user_annotation"sv ? kDeviceRange : kUnknown;
 }
 
-NameTraits traits_of(std::string_view name) {
+[[gnu::noinline]] NameTraits traits_of(std::string_view name) {
   return {
       .phase = phase_marked_by(name),
       .is_backward_node = is_backward_node(name),
@@ -107,14 +105,6 @@ NameTraits traits_of(std::string_view name) {
       .is_hccl = name.starts_with("hcom_"),
       .ascend_work = work_on_ascend(name),
   };
-}
-
-std::optional<std::int64_t> step_number(std::string_view name) {
-  constexpr std::string_view kPrefix = "ProfilerStep#";
-  if (!name.starts_with(kPrefix) || name.substr(kPrefix.size()).starts_with('-')) {
-    return std::nullopt;
-  }
-  return parse_integer(name.substr(kPrefix.size()));
 }
 
 std::string_view collective_library(std::string_view name) {

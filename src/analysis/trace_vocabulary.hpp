@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/text.hpp"
 #include "format/phases.hpp"
 
 namespace stepscope {
@@ -47,7 +48,12 @@ struct NameTraits {
 NameTraits traits_of(std::string_view name);
 
 // The N of ProfilerStep#N.
-std::optional<std::int64_t> step_number(std::string_view name);
+inline std::optional<std::int64_t> step_number(std::string_view name) {
+  constexpr std::string_view kPrefix = "ProfilerStep#";
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  name.remove_prefix(kPrefix.size());
+  return name.starts_with('-') ? std::nullopt : parse_integer(name);
+}
 
 // Whether a Python function is the call of a torch.nn.Module.
 inline bool is_module_call(std::string_view name) { return name.starts_with("nn.Module: "); }
