@@ -48,7 +48,7 @@ function(stepscope_sources variable)
 endfunction()
 
 # What a training program links.
-stepscope_sources(sources base format record run trace)
+stepscope_sources(sources base format record run trace window tensorboard meters api)
 add_library(stepscope STATIC ${sources})
 add_library(stepscope::stepscope ALIAS stepscope)
 stepscope_target(stepscope)
@@ -56,8 +56,17 @@ target_include_directories(stepscope PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_D
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(stepscope PUBLIC cxx_std_20)
 target_compile_definitions(stepscope PRIVATE ZLIB_CONST)
-target_link_libraries(stepscope PRIVATE Threads::Threads ZLIB::ZLIB)
+target_link_libraries(stepscope PRIVATE Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_include_directories(stepscope SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 stepscope_use_simdjson(stepscope)
+
+# LibTorch's operators. torch has no stable C++ interface, so the program compiles this itself.
+add_library(stepscope_torch INTERFACE)
+add_library(stepscope::torch ALIAS stepscope_torch)
+set_target_properties(stepscope_torch PROPERTIES EXPORT_NAME torch)
+target_sources(stepscope_torch INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src/bridge/bridge.cpp>
+                                         $<INSTALL_INTERFACE:${CMAKE_INSTALL_DATADIR}/stepscope/bridge.cpp>)
+target_link_libraries(stepscope_torch INTERFACE stepscope)
 
 # What reads runs.
 stepscope_sources(sources analysis report)
@@ -85,6 +94,7 @@ endif()
 
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION stepscope)
+  install(FILES src/bridge/bridge.cpp src/bridge/bridge.h DESTINATION stepscope/_engines)
   install(TARGETS stepscope_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
 else()
   include(cmake/install.cmake)

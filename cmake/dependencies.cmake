@@ -18,6 +18,15 @@ FetchContent_Declare(simdjson
   FIND_PACKAGE_ARGS CONFIG)
 FetchContent_MakeAvailable(fmt CLI11 simdjson)
 
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp)
+if(NOT PROTOZERO_INCLUDE_DIR)
+  FetchContent_Declare(protozero
+    GIT_REPOSITORY https://github.com/mapbox/protozero.git GIT_TAG v1.7.1 GIT_SHALLOW ON
+    SOURCE_SUBDIR no-project)
+  FetchContent_MakeAvailable(protozero)
+  set(PROTOZERO_INCLUDE_DIR ${protozero_SOURCE_DIR}/include)
+endif()
+
 # Links the system's simdjson, the static one if it has both, or compiles the download into `target`.
 function(stepscope_use_simdjson target)
   if(TARGET simdjson::simdjson_static)

@@ -2,7 +2,9 @@
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/stepscope)
-install(TARGETS stepscope EXPORT stepscope-targets)
+install(TARGETS stepscope stepscope_torch EXPORT stepscope-targets)
+install(FILES ${PROJECT_SOURCE_DIR}/src/bridge/bridge.cpp ${PROJECT_SOURCE_DIR}/src/bridge/bridge.h
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/stepscope)
 install(TARGETS stepscope_cli)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)
 install(EXPORT stepscope-targets NAMESPACE stepscope:: DESTINATION ${package_dir})

@@ -7,7 +7,7 @@ import contextlib
 import os
 import sys
 
-from . import _core, _hooks, _setting
+from . import _core, _engines, _hooks, _memory, _setting, _tensors
 from ._hooks import device
 from ._startup._stepscope_launch import leave_note
 
@@ -27,6 +27,7 @@ def start(
     global session, _automatic, _earlier_error  # noqa: PLW0603
     if session:
         session.close("replaced" if _automatic else "finished", "", "", exiting=False)
+        _warn_of_errors(session)
     multiprocessing = sys.modules.get("multiprocessing")
     session = started = _core.start(
         dir=dir,
@@ -37,25 +38,33 @@ def start(
         spawned=bool(multiprocessing and multiprocessing.parent_process()),
         describe=_describe,
         find_device=_find_device,
+        read_devices=_memory.Meter().read,
+        read_late=_tensors.Readout,
     )
     _automatic = automatic
     _earlier_error = getattr(sys, "last_value", None)
     atexit.unregister(_close_at_exit)
     atexit.register(_close_at_exit)
     _hooks.install(_trouble)
-    try:
-        started.raise_if_strict()
-    except _core.Error:
-        close(started, None)
-        raise
     return started
+
+
+def begin(started: _core.Session, observers: list[_core.Observer]) -> None:
+    """The observers begin, with those that ``stepscope run`` asks for, and so does the first step."""
+    engines = _engines.Engines(_engines.Request("auto", None, None, {}))
+    try:
+        started.begin(observers, engines.on_rank, _memory.Meter(gauges=True).read)
+    except BaseException as error:
+        close(started, error)
+        raise
 
 
 def start_if_launched() -> None:
     """Under ``stepscope run``, record this process if it turns out to train."""
     if os.environ.get("STEPSCOPE_LAUNCH") and not _core.is_disabled():
         step_on = os.environ.get("STEPSCOPE_STEP_ON", "optimizer")
-        start(None, step_on, int(os.environ.get("STEPSCOPE_FIRST_STEP", "0")), automatic=True)
+        first_step = int(os.environ.get("STEPSCOPE_FIRST_STEP", "0"))
+        begin(start(None, step_on, first_step, automatic=True), [])
 
 
 def close(closing: _core.Session, error: BaseException | None, *, exiting: bool = False) -> None:
@@ -112,7 +121,17 @@ def _close_at_exit() -> None:
     uncaught = getattr(sys, "last_value", None)
     if error is None and uncaught is not _earlier_error and not hasattr(sys, "ps1"):
         error = uncaught
-    close(session, error, exiting=True)
+    closing = session
+    close(closing, error, exiting=True)
+    _warn_of_errors(closing)
+
+
+def _warn_of_errors(closed: _core.Session) -> None:
+    """For a run that nobody closed, and so nobody can be raised to."""
+    try:
+        closed.raise_errors()
+    except Exception as error:
+        _core.warn(f"while the run closed: {error!r}")
 
 
 def _forget_parent() -> None:

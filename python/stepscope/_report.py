@@ -18,9 +18,9 @@ class Report:
     def __init__(self, native: _core.Report) -> None:
         self._native = native
 
-    def to_dict(self, *, per_step: bool = False) -> dict[str, Any]:
-        """The same as ``stepscope report --json``, with or without ``--per-step``."""
-        report: dict[str, Any] = json.loads(self._native.json(bool(per_step)))
+    def to_dict(self, *, per_step: bool = False, top: int = 10) -> dict[str, Any]:
+        """The same as ``stepscope report --json``, with ``--per-step`` and ``--top``."""
+        report: dict[str, Any] = json.loads(self._native.json(bool(per_step), top))
         return report
 
     @functools.cached_property
@@ -37,8 +37,8 @@ class Report:
 
     @functools.cached_property
     def ops(self) -> list[dict[str, Any]]:
-        """A row for each rank's operator. Steps and phases alone have none."""
-        ranks = self.to_dict()["ranks"]
+        """A row for each operator in each rank's windows."""
+        ranks = self.to_dict(top=0)["ranks"]
         return [{"rank": rank["rank"], **op} for rank in ranks for op in rank["top_ops"]]
 
     def __repr__(self) -> str:

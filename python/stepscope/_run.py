@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import operator
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from types import TracebackType
 from typing import Literal, SupportsFloat
 
-from . import _active, _core
+from . import _active, _arguments, _core, _observers
 
 Numbers = Mapping[str, SupportsFloat]
 
@@ -25,6 +24,7 @@ class Run:
     Args:
         dir: The run directory. By default ``$STEPSCOPE_DIR``, else a folder in
             ``stepscope-runs/``. Under ``stepscope run``, its directory is used instead.
+        observers: Are told of the run's life, in this order. They begin now.
         step_on: What ends a step: a ``"call"`` of ``step()``, an ``"optimizer"`` update, or
             asking a DataLoader for the next ``"batch"``.
         first_step: The number of the first step.
@@ -32,10 +32,11 @@ class Run:
         strict: Raise ``Error`` here, in ``step()`` and in ``close()`` instead of warning.
     """
 
-    def __init__(
+    def __init__(  # noqa: PLR0913
         self,
         dir: str | os.PathLike[str] | None = None,
         *,
+        observers: Iterable[_observers.Observer] = (),
         step_on: Literal["call", "optimizer", "batch"] = "call",
         first_step: int = 0,
         enabled: bool = True,
@@ -44,15 +45,23 @@ class Run:
         if not isinstance(dir, (str, os.PathLike, type(None))):
             raise TypeError(f"dir must be a path, not {type(dir).__name__}")
         _core.check_step_on(str(step_on))
-        first_step = _step_number("first_step", first_step)
+        first_step = _arguments.step_number("first_step", first_step)
+        listed = _observers.checked(observers)
         self._session: _core.Session | None = None
         if enabled and not _core.is_disabled():
+            natives = _observers.to_native(listed, self)
             self._session = _active.start(dir, step_on, first_step, strict=bool(strict))
+            _active.begin(self._session, natives)
 
     @property
     def dir(self) -> Path | None:
         """The run directory; ``None`` if the run is disabled."""
         return self._session.dir if self._session else None
+
+    @property
+    def rank(self) -> int:
+        """This process's rank. Asking settles it, so initialise torch.distributed first."""
+        return self._session.rank() if self._session else 0
 
     def phase(self, name: str) -> AbstractContextManager[None]:
         """Count the time in a ``with`` block as this phase. The innermost phase wins."""
@@ -72,13 +81,27 @@ class Run:
             self._session.step(work)
 
     def log(self, metrics: Numbers) -> None:
-        """Store numbers with the current step. Tensors on an accelerator are not read."""
+        """Store numbers, NumPy scalars or one-element tensors with the current step.
+
+        A tensor on an accelerator is read only if an observer wants the step, and without a wait.
+        """
         if self._session:
             self._session.log(metrics)
 
+    def display(self, metrics: Numbers) -> None:
+        """Tell the observers of figures that were shown to the user, such as validation results."""
+        if self._session:
+            self._session.display(metrics)
+
+    def checkpoint(self, path: str | os.PathLike[str]) -> None:
+        """Tell the observers that a checkpoint was saved."""
+        saved = _arguments.path("path", path)
+        if self._session:
+            self._session.checkpoint(saved)
+
     def set_step(self, n: int) -> None:
         """Renumber the step in progress, as after loading a checkpoint."""
-        n = _step_number("n", n)
+        n = _arguments.step_number("n", n)
         if self._session:
             self._session.set_step(n)
 
@@ -97,8 +120,12 @@ class Run:
     ) -> None:
         if self._session:
             _active.close(self._session, error)
-            if error is None:
-                self._session.raise_if_strict()
+            try:
+                self._session.raise_errors()
+            except Exception as later:
+                if error is None:
+                    raise
+                _core.warn(f"while the run closed: {later!r}")
 
 
 def phase(name: str) -> AbstractContextManager[None]:
@@ -122,7 +149,7 @@ def log(metrics: Numbers) -> None:
 
 def set_step(n: int) -> None:
     """``Run.set_step`` on the active run; nothing if there is none."""
-    n = _step_number("n", n)
+    n = _arguments.step_number("n", n)
     if _active.session:
         _active.session.set_step(n)
 
@@ -131,13 +158,3 @@ def _being_compiled() -> bool:
     # Asked before anything else, so that Dynamo guards on nothing that a run changes.
     torch = sys.modules.get("torch")
     return torch is not None and hasattr(torch, "compiler") and torch.compiler.is_dynamo_compiling()
-
-
-def _step_number(argument: str, value: int) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{argument} must be an integer, not {type(value).__name__}") from None
-    if not 0 <= number < 2**62:
-        raise ValueError(f"{argument} must be a step number from 0 to 2**62, not {number}")
-    return number

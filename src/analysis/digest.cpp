@@ -37,13 +37,15 @@ std::size_t count_warmup(const Recording& recording) {
 class SummaryBuilder {
  public:
   // Sums by id first: a name is looked up once for an attempt, not once for each step.
-  void add(const Recording& recording, std::span<const Step> steps) {
+  void add(const Recording& recording, std::span<const Step> steps,
+           std::uint8_t without_flags = 0) {
     const std::size_t names = recording.names.size();
     std::vector<Nanos> phases(names);
     std::vector<double> device(names, -1);
     std::vector<double> work(names, -1);
     durations_.reserve(durations_.size() + steps.size());
     for (const Step& step : steps) {
+      if ((step.flags & without_flags) != 0) continue;
       durations_.push_back(step.duration_ns);
       summary_.duration_ns += step.duration_ns;
       const Nanos data_before = phases[kData];
@@ -86,6 +88,8 @@ class SummaryBuilder {
 AttemptDigest digest_attempt(const Recording& recording) {
   AttemptDigest digest{recording.attempt, recording.state, recording.failure, {}, {}, {},
                        recording.facts};
+  if (recording.failure)
+    digest.out_of_memory = read_out_of_memory(*recording.failure, recording.facts);
   if (recording.steps.empty()) return digest;
   digest.first_step = recording.steps.front().step;
   digest.last_step = recording.steps.back().step;
@@ -117,6 +121,9 @@ RankDigest digest_rank(int rank, std::string source, std::span<const Recording> 
   SummaryBuilder all;
   SummaryBuilder warmup;
   SummaryBuilder steady;
+  const bool trains = std::ranges::any_of(recordings, [](const Recording& recording) {
+    return recording.stage() == "train" && !recording.steps.empty();
+  });
   for (const Recording& recording : recordings) {
     digest.attempts.push_back(digest_attempt(recording));
     digest.dropped_events += recording.lost_records;
@@ -129,9 +136,15 @@ RankDigest digest_rank(int rank, std::string source, std::span<const Recording> 
     }
     const std::span<const Step> steps = recording.steps;
     const std::size_t first_steady = count_warmup(recording);
+    const std::span<const Step> later = steps.subspan(first_steady);
     all.add(recording, steps);
+    add_windows(digest, recording);
+    add_memory(digest.memory, recording, later);
+    if (trains && recording.stage() != "train") continue;
+    const bool all_profiled = std::ranges::all_of(
+        later, [](const Step& step) { return (step.flags & format::kProfiled) != 0; });
     warmup.add(recording, steps.first(first_steady));
-    steady.add(recording, steps.subspan(first_steady));
+    steady.add(recording, later, all_profiled ? 0 : format::kProfiled);
   }
   digest.all = all.finish();
   digest.warmup = warmup.finish();

@@ -1,12 +1,14 @@
 // What one rank's recordings come down to. Reports are made from digests alone.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "analysis/memory_digest.hpp"
 #include "format/recording.hpp"
 
 namespace stepscope {
@@ -76,7 +78,22 @@ struct AttemptDigest {
   std::optional<std::int64_t> last_step;
   std::optional<Nanos> startup_ns;  // from the process's start to its first step's
   Facts facts;
+  std::optional<OutOfMemory> out_of_memory = {};
 };
+
+struct WindowDigest {
+  int attempt;
+  std::string stage;
+  std::int64_t first_step;
+  std::int64_t last_step;
+  bool complete;
+  std::string engine;
+  Nanos pause_ns;
+  std::uint64_t dropped_events;
+  fs::path trace = {};  // empty while there is none
+};
+
+struct TraceDigest;
 
 struct RankDigest {
   int rank = 0;
@@ -86,10 +103,16 @@ struct RankDigest {
   std::vector<std::string> warnings;
   Summary all;
   Summary warmup;  // each attempt's first steps
-  Summary steady;  // the others
+  Summary steady;  // the others; without those in windows or of another stage, if any are left
+  std::vector<WindowDigest> windows;
+  std::shared_ptr<TraceDigest> traces;  // of all windows; null without any
+  std::vector<MemoryDigest> memory;
 
   const AttemptDigest& latest() const { return attempts.back(); }
 };
+
+// Adds an attempt's windows, and reads their traces.
+void add_windows(RankDigest& rank, const Recording& recording);
 
 // `recordings` must not be empty.
 RankDigest digest_rank(int rank, std::string source, std::span<const Recording> recordings);

@@ -18,7 +18,7 @@ inline constexpr std::int64_t kStepsToJudge = 3;
 struct Finding {
   std::string kind;
   std::vector<int> ranks;
-  std::string phase;
+  std::string phase;  // empty if it is about none
   double cost_fraction;
   std::string message;
   std::string advice;
@@ -31,5 +31,6 @@ inline const Totals<Nanos>& costed_phases(const Summary& summary) {
 }
 
 std::optional<Finding> find_input_bound(std::span<const RankDigest> ranks);
+std::optional<Finding> find_memory_growth(std::span<const RankDigest> ranks);
 
 }  // namespace stepscope

@@ -83,7 +83,10 @@ Report analyse(const Sources& sources, Detail detail) {
 void conclude(Report& report) {
   report.missing_ranks = find_missing_ranks(report.ranks);
   report.warnings = merge_warnings(report.ranks);
-  if (auto finding = find_input_bound(report.ranks)) report.findings.push_back(std::move(*finding));
+  for (const auto find : {find_input_bound, find_memory_growth}) {
+    if (auto finding = find(report.ranks)) report.findings.push_back(std::move(*finding));
+  }
+  std::ranges::stable_sort(report.findings, std::greater{}, &Finding::cost_fraction);
   give_verdict(report);
 }
 

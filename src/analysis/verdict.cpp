@@ -39,6 +39,36 @@ std::vector<std::string> side_costs(const Report& report) {
   return costs;
 }
 
+const RankDigest* find_out_of_memory(const Report& report) {
+  const auto found = std::ranges::find_if(
+      report.ranks, [](const RankDigest& rank) { return rank.latest().out_of_memory.has_value(); });
+  return found == report.ranks.end() ? nullptr : &*found;
+}
+
+std::string describe_out_of_memory(const OutOfMemory& error) {
+  std::string text = "The device ran out of memory";
+  if (error.requested) text += fmt::format(" when asked for {}", format_bytes(*error.requested));
+  if (error.allocated && error.reserved) {
+    text += fmt::format(", with {} allocated of {} reserved", format_bytes(*error.allocated),
+                        format_bytes(*error.reserved));
+  }
+  if (!error.batch_shapes) return text + ".";
+  std::vector<std::string> shapes;
+  for (const auto& sizes : *error.batch_shapes)
+    shapes.push_back(fmt::format("[{}]", fmt::join(sizes, ", ")));
+  return fmt::format("{}. The batch's shapes were {}.", text, fmt::join(shapes, ", "));
+}
+
+std::string advise_on_out_of_memory(const OutOfMemory& error) {
+  if (error.requested && error.allocated && error.reserved &&
+      *error.reserved - *error.allocated > *error.requested) {
+    return "Enough was reserved, but in pieces. Try "
+           "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
+  }
+  return "Use a smaller batch with gradient accumulation, activation checkpointing, or lower "
+         "precision.";
+}
+
 std::string judge(const Report& report) {
   if (!report.findings.empty()) return report.findings.front().message;
   if (most_steps(report, &RankDigest::all) == 0) return "Cannot tell: no step has ended.";
@@ -75,6 +105,11 @@ std::string describe_failure(const Failure& failure, State state) {
 
 void give_verdict(Report& report) {
   report.verdict = judge(report);
+  if (const RankDigest* rank = find_out_of_memory(report)) {
+    const OutOfMemory error = rank->latest().out_of_memory.value_or(OutOfMemory{});
+    report.verdict = describe_out_of_memory(error);
+    report.remedy = advise_on_out_of_memory(error);
+  }
   if (largest_share(report, kOther) > kOtherDominates) {
     report.hints.emplace_back(
         "Most of a step is `other`: code outside a DataLoader, a module's call, backward and the "

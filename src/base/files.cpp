@@ -93,6 +93,12 @@ std::vector<fs::path> list_folder(const fs::path& folder) {
   return entries;
 }
 
+fs::path absolute_path(const fs::path& path) {
+  std::error_code error;
+  const fs::path absolute = fs::absolute(path, error);
+  return error ? path : absolute;
+}
+
 bool path_exists(const fs::path& path) { return ::access(path.c_str(), F_OK) == 0; }
 
 }  // namespace stepscope

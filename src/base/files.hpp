@@ -50,6 +50,9 @@ std::optional<std::string> read_small_file(const fs::path& path);
 // A folder's entries, sorted; none if it cannot be listed.
 std::vector<fs::path> list_folder(const fs::path& folder);
 
+// As it is, if the working directory is not known.
+fs::path absolute_path(const fs::path& path);
+
 // The question, without the exception that fs::exists throws where it may not look.
 bool path_exists(const fs::path& path);
 

@@ -80,4 +80,9 @@ class JsonWriter {
   bool after_key_ = false;
 };
 
+// Text as a JSON string, with its quotes.
+inline std::string json_string(std::string_view text) {
+  return text_from([&](Output& output) { JsonWriter(output, 0).value(text); });
+}
+
 }  // namespace stepscope

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <iterator>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -42,5 +43,15 @@ class Output {
   Sink sink_;
   fmt::memory_buffer buffer_;
 };
+
+// All that `write(output)` writes.
+template <typename Write>
+std::string text_from(Write&& write) {
+  std::string text;
+  Output output([&](std::string_view block) { text += block; });
+  write(output);
+  output.flush();
+  return text;
+}
 
 }  // namespace stepscope

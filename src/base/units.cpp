@@ -34,6 +34,18 @@ std::string format_duration(Nanos ns) {
   return fmt::format("{} h {:02} min", ns / kHour, ns % kHour / kMinute);
 }
 
+std::string format_count(std::int64_t count) { return with_commas(std::to_string(count)); }
+
+std::string format_bytes(std::int64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  auto amount = static_cast<double>(bytes);
+  for (const char* unit : {"KiB", "MiB", "GiB"}) {
+    amount /= 1024;
+    if (amount < 1023.5) return fmt::format("{} {}", format_amount(amount), unit);
+  }
+  return format_amount(amount / 1024) + " TiB";
+}
+
 std::string format_percent(double fraction) {
   const double percent = 100 * fraction;
   if (percent > 0 && percent < 0.05) return "<0.1%";

@@ -1,5 +1,7 @@
 #include "bindings/batch_size.hpp"
 
+#include <fmt/format.h>
+
 namespace stepscope::bindings {
 namespace {
 
@@ -16,7 +18,8 @@ bool is_sequence(nb::handle object) {
 // Looks at the leading sizes of the first few arrays in a batch.
 class LeadingSizes {
  public:
-  explicit LeadingSizes(std::optional<std::int64_t> expected) : expected_(expected) {}
+  LeadingSizes(std::optional<std::int64_t> expected, BatchShapes& shapes)
+      : expected_(expected), shapes_(shapes) {}
 
   void visit(nb::handle item, int depth) {
     if (done() || depth > kDeepest) return;
@@ -38,6 +41,7 @@ class LeadingSizes {
       const nb::object shape = attribute_or_null(item, name);
       if (shape.is_valid() && PyTuple_Check(shape.ptr()) && PyTuple_GET_SIZE(shape.ptr()) > 0) {
         see(to_integer(PyTuple_GET_ITEM(shape.ptr(), 0)).value_or(0));
+        shapes_.push_back(shape);
       }
     } else if (depth == 0) {  // a UserDict, such as a tokenizer's output
       static const nb::handle name = interned("data");
@@ -56,6 +60,7 @@ class LeadingSizes {
  private:
   static constexpr int kDeepest = 3;
   static constexpr int kMostItems = 16;
+  static constexpr std::size_t kMostShapes = 4;
 
   static bool is_array(nb::handle item) {
     return PyObject_TypeCheck(item.ptr(),
@@ -63,15 +68,18 @@ class LeadingSizes {
            class_name(item) == "numpy.ndarray";
   }
 
-  bool done() const { return matched_ || visited_ >= kMostItems; }
+  bool done() const {
+    return visited_ >= kMostItems || (matched_ && shapes_.size() >= kMostShapes);
+  }
 
   void see(std::int64_t size) {
     if (first_ == 0) first_ = size;
     disagree_ = disagree_ || size != first_;
-    matched_ = size == expected_;
+    matched_ = matched_ || size == expected_;
   }
 
   std::optional<std::int64_t> expected_;
+  BatchShapes& shapes_;
   std::int64_t first_ = 0;
   int visited_ = 0;
   bool disagree_ = false;
@@ -92,8 +100,34 @@ std::optional<LoaderInfo> describe_loader(nb::handle iterator) {
                     .pin_memory = get(iterator, "_pin_memory").is(Py_True)};
 }
 
-std::int64_t count_samples(nb::handle batch, std::optional<std::int64_t> batch_size) {
-  LeadingSizes sizes(batch_size);
+std::vector<pid_t> loader_workers(nb::handle iterator) {
+  std::vector<pid_t> pids;
+  const nb::object workers = attribute_or_null(iterator, nb::str("_workers"));
+  if (!workers.is_valid() || !PyList_Check(workers.ptr())) return pids;
+  for (const nb::handle worker : nb::borrow<nb::list>(workers)) {
+    if (const auto pid = to_integer(attribute_or_null(worker, nb::str("pid")))) {
+      pids.push_back(static_cast<pid_t>(*pid));
+    }
+  }
+  return pids;
+}
+
+std::string BatchShapes::to_json() const {
+  std::vector<std::string> shapes;
+  for (const nb::object& shape : *this) {
+    std::vector<std::string> sizes;
+    for (const nb::handle size : shape) {
+      const auto known = to_integer(size);  // A nested tensor's may be a symbol.
+      sizes.push_back(known ? std::to_string(*known) : "null");
+    }
+    shapes.push_back(fmt::format("[{}]", fmt::join(sizes, ", ")));
+  }
+  return shapes.empty() ? "" : fmt::format("[{}]", fmt::join(shapes, ", "));
+}
+
+std::int64_t count_samples(nb::handle batch, std::optional<std::int64_t> batch_size,
+                           BatchShapes& shapes) {
+  LeadingSizes sizes(batch_size, shapes);
   sizes.visit(batch, 0);
   if (batch_size && sizes.matched()) return *batch_size;
   // A list of unstacked samples, as detection models take, alone or as a batch's first field.

@@ -11,7 +11,18 @@ namespace stepscope::bindings {
 // The settings of the DataLoader behind one of its iterators.
 std::optional<LoaderInfo> describe_loader(nb::handle iterator);
 
+// Its worker processes.
+std::vector<pid_t> loader_workers(nb::handle iterator);
+
+// The shapes of the first arrays in a batch. It keeps nothing of the batch alive.
+struct BatchShapes : std::vector<nb::object> {
+  // "[[32, 3], [32]]"; empty if there are none.
+  std::string to_json() const;
+};
+
 // The samples in a batch, where that is plain; otherwise 0. It never touches a tensor's data.
-std::int64_t count_samples(nb::handle batch, std::optional<std::int64_t> batch_size);
+// The batch's shapes are added to `shapes`.
+std::int64_t count_samples(nb::handle batch, std::optional<std::int64_t> batch_size,
+                           BatchShapes& shapes);
 
 }  // namespace stepscope::bindings

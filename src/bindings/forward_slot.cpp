@@ -42,6 +42,15 @@ bool has_entries(nb::handle module, nb::handle name) {
   return !entries.is_valid() || !PyDict_Check(entries.ptr()) || PyDict_GET_SIZE(entries.ptr()) > 0;
 }
 
+void note_input_shapes(PySession& owner, const HookCall& call) {
+  const std::uint32_t step = owner.session->steps_ended();
+  if (std::exchange(owner.shapes_step, step) == step) return;
+  owner.batch_shapes.clear();
+  for (std::size_t i = 1; call.argument(i).is_valid(); ++i) {
+    count_samples(call.argument(i), std::nullopt, owner.batch_shapes);
+  }
+}
+
 nb::object forward(PySession* owner, const HookCall& call) {
   const nb::handle module = call.positional(0);
   nb::object inner = own_attribute(module, state->name);  // set by module.compile()
@@ -54,6 +63,7 @@ nb::object forward(PySession* owner, const HookCall& call) {
       .grad_enabled = torch().is_grad_enabled().is(Py_True),
       .has_state = has_entries(module, state->children) || has_entries(module, state->parameters),
   });
+  if (!owner->has_fetched) note_input_shapes(*owner, call);
   return finish_call(*owner, call.proceed_with(inner), [&] { owner->tracker.forward_end(token); });
 }
 
@@ -95,7 +105,7 @@ int set_slot(PyObject* module, PyObject* value, void* /*closure*/) {
 nb::object make_forward_slot(nb::handle module_type) {
   if (state == nullptr) state = new SlotState;
   state->caller = module_type.attr("_wrapped_call_impl").attr("__code__");
-  state->hook = make_hook(forward, nb::none());
+  state->hook = make_hook(forward, nb::none(), Afterwards::kCatchUp);
   static PyGetSetDef definition{"_compiled_call_impl", get_slot, set_slot, nullptr, nullptr};
   PyObject* slot =
       PyDescr_NewGetSet(reinterpret_cast<PyTypeObject*>(module_type.ptr()), &definition);

@@ -11,6 +11,7 @@ struct Hook {
   PyObject base;
   vectorcallfunc vectorcall;
   HookBody body;
+  Afterwards afterwards;
   PyObject* target;
   PyObject* dict;  // for functools.update_wrapper
 };
@@ -22,11 +23,19 @@ PyObject* call_hook(PyObject* self, PyObject* const* arguments, std::size_t coun
   const bool recording = owner && owner->session->is_live();
   try {
     const HookCall call(hook.target, arguments, count_and_flag, keywords);
-    return hook.body(recording ? owner.get() : nullptr, call).release().ptr();
+    nb::object result = hook.body(recording ? owner.get() : nullptr, call);
+    if (recording && result.is_valid() && hook.afterwards == Afterwards::kCatchUp &&
+        owner->session->on_training_thread() && !owner->session->is_capturing()) {
+      owner->session->announce_step();
+      owner->session->observers().raise_error();
+    }
+    return result.release().ptr();
   } catch (nb::python_error& error) {
     error.restore();
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(error_type().ptr(), error.what());
   }
   return nullptr;
 }
@@ -86,6 +95,12 @@ nb::handle HookCall::positional(std::size_t index) const {
   return index < count ? arguments_[index] : nullptr;
 }
 
+nb::handle HookCall::argument(std::size_t index) const {
+  const Py_ssize_t count = PyVectorcall_NARGS(count_and_flag_) +
+                           (keywords_ != nullptr ? PyTuple_GET_SIZE(keywords_) : 0);
+  return index < static_cast<std::size_t>(count) ? arguments_[index] : nullptr;
+}
+
 nb::handle HookCall::keyword(const char* name) const {
   for (Py_ssize_t i = 0; keywords_ != nullptr && i < PyTuple_GET_SIZE(keywords_); ++i) {
     if (PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords_, i), name) == 0) {
@@ -105,13 +120,14 @@ nb::object HookCall::proceed_with(nb::handle bound) const {
   return nb::steal(PyObject_Vectorcall(bound.ptr(), arguments_ + 1, count, keywords_));
 }
 
-nb::object make_hook(HookBody body, nb::handle target) {
+nb::object make_hook(HookBody body, nb::handle target, Afterwards afterwards) {
   static PyTypeObject* const type = make_type();
   nb::object self = nb::steal(PyType_GenericAlloc(type, 0));
   if (!self.is_valid()) throw nb::python_error();
   Hook& hook = *reinterpret_cast<Hook*>(self.ptr());
   hook.vectorcall = call_hook;
   hook.body = body;
+  hook.afterwards = afterwards;
   hook.target = Py_NewRef(target.ptr());
   return self;
 }

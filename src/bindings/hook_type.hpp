@@ -23,6 +23,7 @@ class HookCall {
 
   // Empty if there is no such argument.
   nb::handle positional(std::size_t index) const;
+  nb::handle argument(std::size_t index) const;  // the positional ones, then the keywords'
   nb::handle keyword(const char* name) const;
 
   // Calls what the hook stands in for. The result is empty, and the exception set, if it raised.
@@ -41,7 +42,11 @@ class HookCall {
 // Returns the call's result. `owner` is null while nothing is being recorded.
 using HookBody = nb::object (*)(PySession* owner, const HookCall& call);
 
+// To catch up is to announce a step that the call has ended, and to raise an observer's error.
+// That is only for hooks whose caller is the user's loop.
+enum class Afterwards { kNothing, kCatchUp };
+
 // With None as `target`, the hook is a callback that returns None.
-nb::object make_hook(HookBody body, nb::handle target);
+nb::object make_hook(HookBody body, nb::handle target, Afterwards afterwards);
 
 }  // namespace stepscope::bindings

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "bindings/batch_size.hpp"
+#include "meters/memory_sampler.hpp"
 
 namespace stepscope::bindings {
 namespace {
@@ -29,9 +30,14 @@ nb::object fetch(PySession* owner, const HookCall& call) {
   const nb::handle iterator = call.positional(0);
   if (std::exchange(owner->described_iterator, iterator.ptr()) != iterator.ptr()) {
     owner->loader = describe_loader(iterator);
+    if (auto* sampler = MemorySampler::of(*owner->session))
+      sampler->add_workers(loader_workers(iterator));
   }
   const LoaderInfo* loader = owner->loader ? &*owner->loader : nullptr;
-  const auto samples = count_samples(batch, loader != nullptr ? loader->batch_size : std::nullopt);
+  owner->has_fetched = true;
+  owner->batch_shapes.clear();
+  const auto samples = count_samples(batch, loader != nullptr ? loader->batch_size : std::nullopt,
+                                     owner->batch_shapes);
   owner->tracker.fetch_end(token, Fetched::kBatch, samples, loader);
   return batch;
 }
@@ -53,13 +59,20 @@ nb::object optimizer_begin(PySession* owner, const HookCall& call) {
   return nb::none();
 }
 
+// This is still inside torch's range around the step, where a window must not open or close.
+// Returns whether "announce" should be called once that range has ended.
 nb::object optimizer_end(PySession* owner, const HookCall& call) {
-  if (owner != nullptr) owner->optimizers.end(call.positional(0));
-  return nb::none();
+  if (owner == nullptr) return nb::none();
+  owner->optimizers.end(call.positional(0));
+  return nb::bool_(owner->session->announcement_is_awaited());
 }
 
+nb::object announce(PySession* /*owner*/, const HookCall& /*call*/) { return nb::none(); }
+
 nb::object optimizer_end_in_graph(PySession* owner, const HookCall& call) {
-  if (owner != nullptr) owner->optimizers.end_in_graph(call.positional(0));
+  if (owner == nullptr) return nb::none();
+  owner->optimizers.end_in_graph(call.positional(0));
+  owner->session->announce_step();
   return nb::none();
 }
 
@@ -147,21 +160,28 @@ nb::object collection(PySession* owner, const HookCall& call) {
   return nb::none();
 }
 
-constexpr auto kHooks = std::to_array<std::pair<std::string_view, HookBody>>({
+struct NamedHook {
+  std::string_view name;
+  HookBody body;
+  Afterwards afterwards = Afterwards::kCatchUp;
+};
+
+constexpr auto kHooks = std::to_array<NamedHook>({
     {"open_loader", open_loader},
     {"fetch", fetch},
     {"backward", backward},
-    {"optimizer_begin", optimizer_begin},
-    {"optimizer_end", optimizer_end},
-    {"optimizer_end_in_graph", optimizer_end_in_graph},
+    {"optimizer_begin", optimizer_begin, Afterwards::kNothing},
+    {"optimizer_end", optimizer_end, Afterwards::kNothing},
+    {"optimizer_end_in_graph", optimizer_end_in_graph, Afterwards::kNothing},
+    {"announce", announce},
     {"scaler_step", scaler_step},
-    {"checkpoint", checkpoint},
-    {"compile_begin", compile_begin},
-    {"compile_end", compile_end},
-    {"capture_begin", capture_begin},
-    {"capture_end", capture_end},
+    {"checkpoint", checkpoint, Afterwards::kNothing},
+    {"compile_begin", compile_begin, Afterwards::kNothing},
+    {"compile_end", compile_end, Afterwards::kNothing},
+    {"capture_begin", capture_begin, Afterwards::kNothing},
+    {"capture_end", capture_end, Afterwards::kNothing},
     {"replay", replay},
-    {"collection", collection},
+    {"collection", collection, Afterwards::kNothing},
 });
 
 }  // namespace
@@ -178,8 +198,8 @@ void note_exception(Session& session) {
 }
 
 nb::object make_named_hook(std::string_view kind, nb::handle target) {
-  for (const auto& [name, body] : kHooks) {
-    if (name == kind) return make_hook(body, target);
+  for (const auto& [name, body, afterwards] : kHooks) {
+    if (name == kind) return make_hook(body, target, afterwards);
   }
   throw nb::value_error("no such kind of hook");
 }

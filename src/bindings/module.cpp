@@ -5,6 +5,8 @@
 #include "base/text.hpp"
 #include "bindings/assignment_watch.hpp"
 #include "bindings/hooks.hpp"
+#include "bindings/py_observers.hpp"
+#include "bindings/py_windows.hpp"
 #include "report/json_report.hpp"
 #include "report/text_report.hpp"
 #include "stepscope/error.hpp"
@@ -12,26 +14,18 @@
 namespace stepscope::bindings {
 namespace {
 
-template <typename Write>
-std::string render(Write&& write) {
-  std::string text;
-  Output output([&](std::string_view block) { text += block; });
-  write(output);
-  output.flush();
-  return text;
-}
-
 void bind_report(nb::module_& module) {
   using NoGil = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<Report>(module, "Report")
       .def(
           "json",
-          [](const Report& report, bool per_step) {
-            return render([&](Output& output) { write_json_report(report, per_step, output); });
+          [](const Report& report, bool per_step, std::size_t top) {
+            return text_from(
+                [&](Output& output) { write_json_report(report, per_step, top, output); });
           },
           NoGil())
       .def("text", [](const Report& report) {
-        return render([&](Output& output) {
+        return text_from([&](Output& output) {
           TextLayout layout(output, {});
           write_text_report(report, kDefaultTop, layout);
         });
@@ -73,10 +67,10 @@ NB_MODULE(_core, module) {
   // A session may still be referenced at exit, by a daemon thread or a forked child.
   nb::set_leak_warnings(false);
   module.attr("__version__") = STEPSCOPE_VERSION;
-  PyObject* error = PyErr_NewExceptionWithDoc(
-      "stepscope.Error", "A run could not be written or read.", PyExc_RuntimeError, nullptr);
-  module.attr("Error") = nb::handle(error);
-  nb::register_exception_translator(translate_error, error);
+  module.attr("Error") = error_type();
+  nb::register_exception_translator(translate_error, error_type().ptr());
+  bind_observers(module);
+  bind_windows(module);
   bind_session(module);
   bind_hooks(module);
   bind_report(module);

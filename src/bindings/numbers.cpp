@@ -50,7 +50,7 @@ Numbers::Numbers(nb::handle mapping, const char* what) {
     if (const auto number = to_number(pair[1], what, name)) {
       values_.emplace_back(name, *number);
     } else {
-      left_out_ = name;
+      on_device_.emplace_back(name, pair[1]);
     }
   }
 }

@@ -10,7 +10,7 @@
 namespace stepscope::bindings {
 
 // A mapping from names to numbers, NumPy scalars or one-element tensors, as the core takes it.
-// A tensor on an accelerator is left out: reading it would wait for the device.
+// Tensors on an accelerator are set aside: reading one would wait for the device.
 class Numbers {
  public:
   // `what` names the argument in a TypeError or ValueError.
@@ -18,14 +18,15 @@ class Numbers {
 
   NamedNumbers values() const { return values_; }
 
-  // The name of a device tensor that was left out, if any.
-  std::string_view left_out() const { return left_out_; }
+  const std::vector<std::pair<std::string_view, nb::object>>& on_device() const {
+    return on_device_;
+  }
 
  private:
   nb::object items_;  // keeps the names alive
   std::forward_list<std::string> respelled_;
   std::vector<std::pair<std::string_view, double>> values_;
-  std::string_view left_out_;
+  std::vector<std::pair<std::string_view, nb::object>> on_device_;
 };
 
 }  // namespace stepscope::bindings

@@ -5,13 +5,18 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 #include <unistd.h>
 
 #include <cmath>
 #include <cstdlib>
 
+#include "api/launched_observers.hpp"
 #include "base/host.hpp"
 #include "bindings/numbers.hpp"
+#include "bindings/py_observers.hpp"
+#include "bindings/py_windows.hpp"
+#include "meters/memory_sampler.hpp"
 #include "run/run_dir.hpp"
 
 namespace stepscope::bindings {
@@ -41,6 +46,19 @@ class PyDeviceEvents : public DeviceEvents {
   nb::object elapsed_ms_;
 };
 
+// A stepscope._tensors.Readout.
+class TensorReadout final : public LateNumber {
+ public:
+  explicit TensorReadout(nb::object readout) : readout_(std::move(readout)) {}
+  bool is_ready() override { return nb::cast<bool>(call_quietly(readout_.attr("is_ready"))); }
+  std::optional<double> value() override {
+    return nb::cast<double>(call_quietly(readout_.attr("value")));
+  }
+
+ private:
+  nb::object readout_;
+};
+
 std::string text_of(nb::handle text) {
   std::string spare;
   return std::string(utf8(nb::str(text), spare));
@@ -62,7 +80,8 @@ std::optional<Setting> to_setting(const nb::object& answer) {
 
 std::shared_ptr<PySession> start(const std::optional<fs::path>& dir, const std::string& step_on,
                                  std::int64_t first_step, bool strict, bool automatic, bool spawned,
-                                 const nb::callable& describe, const nb::callable& find_device) {
+                                 const nb::callable& describe, const nb::callable& find_device,
+                                 const nb::callable& read_devices, const nb::callable& read_late) {
   const StepOn mode = parse_step_on(step_on);
   auto session = Session::start({
       .dir = choose_run_dir(dir.value_or(""), spawned),
@@ -74,10 +93,26 @@ std::shared_ptr<PySession> start(const std::optional<fs::path>& dir, const std::
         if (events.is_none()) return nullptr;
         return std::make_unique<PyDeviceEvents>(events);
       },
+      .wait = [](const std::function<void()>& work) { without_gil(work); },
   });
+  MemorySampler::attach(*session, to_read_devices(read_devices));
   // The files wait for the loop to begin: only then is the rank sure to be known.
   if (!automatic) session->create_dir();
-  return active_session() = std::make_shared<PySession>(std::move(session), mode, automatic);
+  active_session() = std::make_shared<PySession>(std::move(session), mode, automatic);
+  active_session()->read_late = read_late;
+  return active_session();
+}
+
+// The last two serve the observers that the launcher asks for.
+void begin(PySession& self, const std::vector<ObserverHandle>& handles, nb::object make_engines,
+           nb::object read_devices) {
+  std::vector<std::shared_ptr<Observer>> observers;
+  observers.reserve(handles.size());
+  for (const ObserverHandle& handle : handles) observers.push_back(handle.observer);
+  add_launched_observers(observers, to_engines_of_rank(std::move(make_engines)),
+                         to_read_devices(std::move(read_devices)));
+  self.tracker.begin(std::move(observers));
+  self.session->raise_errors();
 }
 
 // Python's atexit does not learn the exit status; the C library's on_exit does.
@@ -103,17 +138,38 @@ void close(PySession& self, const std::string& outcome, nb::handle kind, nb::han
                                               : format::Outcome::kFinished,
                       text_of(kind), text_of(message)};
   self.tracker.finish(ending.outcome == format::Outcome::kFinished);
+  if (const std::string shapes = self.batch_shapes.to_json();
+      ending.outcome == format::Outcome::kFailed && !shapes.empty()) {
+    self.session->write_fact(format::fact::kBatchShapes, shapes);
+  }
   self.session->close(ending);
   if (exiting) watch_exit_status(self.session);
   if (active_session().get() == &self) active_session().reset();
 }
 
-void warn_of_device_tensor(Session& session, const Numbers& numbers) {
-  if (numbers.left_out().empty()) return;
-  session.trouble("device tensor",
-                  fmt::format("\"{}\" is a tensor on an accelerator, and is not stored: reading it "
-                              "would wait for the device. Pass a number where you have one anyway.",
-                              numbers.left_out()));
+void warn_of_unread(Session& session, const Numbers& numbers, std::string_view remedy) {
+  if (numbers.on_device().empty() || !session.is_live()) return;
+  session.troubles()->notice(
+      "device tensor", fmt::format("\"{}\" is a tensor on an accelerator, and is not stored. {}",
+                                   numbers.on_device().front().first, remedy));
+}
+
+// `metrics` is asked for each tensor, since Python may run any code in between.
+template <typename FindMetrics>
+void start_readouts(PySession& self, const Numbers& numbers, FindMetrics&& metrics) {
+  for (const auto& [name, tensor] : numbers.on_device()) {
+    if (self.session->is_capturing() || metrics() == nullptr) return;
+    try {
+      auto readout =
+          std::make_unique<TensorReadout>(call_quietly(self.read_late, nb::make_tuple(tensor)));
+      if (Metrics* wanted = metrics()) self.session->set_metric(*wanted, name, std::move(readout));
+    } catch (const Error& error) {
+      self.session->trouble("device tensor",
+                            fmt::format("\"{}\" cannot be read without waiting for "
+                                        "its device, and is not stored: {}",
+                                        name, error.what()));
+    }
+  }
 }
 
 void step(PySession& self, nb::handle work) {
@@ -126,16 +182,39 @@ void step(PySession& self, nb::handle work) {
       throw nb::value_error(
           fmt::format("work \"{}\" must be finite and not negative, not {}", name, amount).c_str());
     }
-    warn_of_device_tensor(*self.session, numbers);
+    warn_of_unread(*self.session, numbers, "Give work as a number that the host has anyway.");
     self.tracker.step(numbers.values());
   }
-  self.session->raise_if_strict();
+  self.session->raise_errors();
 }
 
 void log(PySession& self, nb::handle metrics) {
   const Numbers numbers(metrics, "metrics");
-  warn_of_device_tensor(*self.session, numbers);
   self.tracker.log(numbers.values());
+  if (numbers.on_device().empty()) return;
+  if (self.session->observers().empty()) {
+    warn_of_unread(*self.session, numbers,
+                   "Such tensors are read only on the steps that an observer wants: add one, such "
+                   "as TensorBoardObserver, or pass a number.");
+  }
+  start_readouts(self, numbers, [&] { return self.tracker.wanted_metrics(); });
+  self.session->observers().raise_error();
+}
+
+void display(PySession& self, nb::handle metrics) {
+  const Numbers numbers(metrics, "metrics");
+  if (self.session->observers().empty()) return;
+  Metrics shown;
+  for (const auto& [name, number] : numbers.values()) self.session->set_metric(shown, name, number);
+  start_readouts(self, numbers, [&] { return &shown; });
+  self.session->display(std::move(shown));
+  self.session->observers().raise_error();
+}
+
+int rank_of(PySession& self) {
+  self.session->open();
+  self.session->observers().raise_error();
+  return self.session->rank();
 }
 
 // A context manager. It may be kept and entered again, also inside itself.
@@ -147,7 +226,11 @@ class Phase {
     if (name_.empty()) throw nb::value_error("the name of a phase must not be empty");
   }
 
-  void enter() { tokens_.push_back(owner_->tracker.user_phase_begin(name_)); }
+  void enter() {
+    owner_->tracker.prepare_user_phase();
+    owner_->session->observers().raise_error();
+    tokens_.push_back(owner_->session->enter(name_));
+  }
 
   void exit(nb::handle exception) {
     if (tokens_.empty()) return;
@@ -185,7 +268,24 @@ void bind_session(nb::module_& module) {
            })
       .def("step", step, "work"_a.none())
       .def("log", log, "metrics"_a.none())
-      .def("set_step", [](PySession& self, std::int64_t number) { self.session->set_step(number); })
+      .def("display", display, "metrics"_a.none())
+      .def("checkpoint",
+           [](PySession& self, const fs::path& path) {
+             self.session->checkpoint(path);
+             self.session->observers().raise_error();
+           })
+      .def("set_step",
+           [](PySession& self, std::int64_t number) {
+             self.session->set_step(number);
+             self.session->observers().raise_error();
+           })
+      .def_prop_ro("steps_ended", [](const PySession& self) { return self.session->steps_ended(); })
+      .def("begin", begin)
+      .def("rank", rank_of)
+      .def("notice",
+           [](PySession& self, nb::handle topic, nb::handle message) {
+             self.session->troubles()->notice(text_of(topic), text_of(message));
+           })
       .def("write_fact",
            [](PySession& self, nb::handle key, nb::handle value) {
              self.session->write_fact(text_of(key), text_of(value));
@@ -194,11 +294,17 @@ void bind_session(nb::module_& module) {
            [](PySession& self, nb::handle topic, nb::handle message) {
              self.session->trouble(text_of(topic), text_of(message));
            })
-      .def("raise_if_strict", [](PySession& self) { self.session->raise_if_strict(); })
+      .def("raise_errors", [](PySession& self) { self.session->raise_errors(); })
       .def("close", close, "outcome"_a, "kind"_a, "message"_a, "exiting"_a);
 
   module.def("start", start, nb::kw_only(), "dir"_a.none(), "step_on"_a, "first_step"_a, "strict"_a,
-             "automatic"_a, "spawned"_a, "describe"_a, "find_device"_a);
+             "automatic"_a, "spawned"_a, "describe"_a, "find_device"_a, "read_devices"_a,
+             "read_late"_a);
+  module.def("active_session", [] {
+    return active_session() && active_session()->session->is_live() ? active_session() : nullptr;
+  });
+  module.def("tell", [](nb::handle message) { tell(text_of(message)); });
+  module.def("warn", [](nb::handle message) { warn(text_of(message)); });
   module.def("check_step_on", [](const std::string& text) { parse_step_on(text); });
   module.def("is_disabled", [] { return environment_flag(variable::kDisable); });
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "bindings/batch_size.hpp"
 #include "bindings/optimizer_calls.hpp"
 #include "run/loop_tracker.hpp"
 
@@ -19,6 +20,11 @@ struct PySession {
   std::shared_ptr<Session> session;
   LoopTracker tracker;
   OptimizerCalls optimizers;
+
+  nb::object read_late;  // starts the copy of a device tensor
+  BatchShapes batch_shapes;
+  std::optional<std::uint32_t> shapes_step;  // Without a loader, a step's first input is its batch.
+  bool has_fetched = false;
 
   const void* described_iterator = nullptr;
   std::optional<LoaderInfo> loader;  // of that iterator

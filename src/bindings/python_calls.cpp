@@ -5,22 +5,6 @@
 namespace stepscope::bindings {
 namespace {
 
-class DynamoOff {
- public:
-  DynamoOff() {
-    if (torch().set_eval_frame.is_valid()) before_ = torch().set_eval_frame(nb::none());
-  }
-  DynamoOff(const DynamoOff&) = delete;
-  DynamoOff& operator=(const DynamoOff&) = delete;
-  ~DynamoOff() {
-    if (!before_.is_valid() || before_.is_none()) return;
-    Py_XDECREF(PyObject_CallOneArg(torch().set_eval_frame.ptr(), before_.ptr()));
-  }
-
- private:
-  nb::object before_;
-};
-
 // Owns a reference to an exception, and raises it at the interpreter's next opportunity.
 int raise_pending(void* exception) {
   const nb::object owned = nb::steal(static_cast<PyObject*>(exception));
@@ -30,9 +14,24 @@ int raise_pending(void* exception) {
 
 }  // namespace
 
+nb::handle error_type() {
+  static PyObject* const type = PyErr_NewExceptionWithDoc(
+      "stepscope.Error", "A run could not be written or read.", PyExc_RuntimeError, nullptr);
+  return type;
+}
+
 Torch& torch() {
   static auto* api = new Torch;  // Outlives the interpreter.
   return *api;
+}
+
+DynamoOff::DynamoOff() {
+  if (torch().set_eval_frame.is_valid()) before_ = torch().set_eval_frame(nb::none());
+}
+
+DynamoOff::~DynamoOff() {
+  if (!before_.is_valid() || before_.is_none()) return;
+  Py_XDECREF(PyObject_CallOneArg(torch().set_eval_frame.ptr(), before_.ptr()));
 }
 
 nb::object call_quietly(nb::handle function, const nb::tuple& arguments) {
@@ -49,7 +48,8 @@ nb::object call_quietly(nb::handle function, const nb::tuple& arguments) {
       return function(*arguments);
     } catch (const nb::python_error& error) {
       if (error.matches(PyExc_Exception) || interruption.exception.is_valid()) {
-        throw Error(nb::repr(error.value()).c_str());
+        const bool ours = error.type().is(error_type());
+        throw Error((ours ? nb::str(error.value()) : nb::repr(error.value())).c_str());
       }
       interruption.exception = nb::borrow(error.value());
     }

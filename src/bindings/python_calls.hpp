@@ -22,6 +22,27 @@ struct Torch {
 };
 Torch& torch();
 
+// stepscope.Error
+nb::handle error_type();
+
+// While it lives, Dynamo compiles nothing that is called.
+class DynamoOff {
+ public:
+  DynamoOff();
+  DynamoOff(const DynamoOff&) = delete;
+  DynamoOff& operator=(const DynamoOff&) = delete;
+  ~DynamoOff();
+
+ private:
+  nb::object before_;
+};
+
+template <typename Work>
+auto without_gil(Work&& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
 // Calls our own Python code so that the user's program cannot tell: Dynamo does not compile it,
 // an exception in flight stays, and Ctrl-C during the call is raised afterwards in the user's
 // code. Its own errors throw Error.

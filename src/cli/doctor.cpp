@@ -55,7 +55,7 @@ void check_launcher(TextLayout& layout) {
 }
 
 // The Python side prints a status, a tab and a text on each line.
-void check_python(TextLayout& layout) {
+void check_python(TextLayout& layout, bool build) {
   const auto startup = find_startup_dir();
   if (!startup) {
     return show(layout, "FIX",
@@ -63,8 +63,8 @@ void check_python(TextLayout& layout) {
                 "programs. Install stepscope with pip to record Python.");
   }
   const std::string command =
-      fmt::format("exec \"$(command -v python || command -v python3)\" {} 2>/dev/null",
-                  shell_word((*startup / "_stepscope_doctor.py").string()));
+      fmt::format("exec \"$(command -v python || command -v python3)\" {} {} 2>/dev/null",
+                  shell_word((*startup / "_stepscope_doctor.py").string()), build ? "build" : "");
   std::string answer;
   if (std::FILE* pipe = ::popen(command.c_str(), "re")) {  // NOLINT(cert-env33-c): quoted above
     std::array<char, 4096> block{};
@@ -80,7 +80,7 @@ void check_python(TextLayout& layout) {
   }
 }
 
-void doctor() {
+void doctor(bool build) {
   Output output = output_to(stdout);
   TextLayout layout(output, style_of(stdout));
   show(layout, "ok",
@@ -88,7 +88,7 @@ void doctor() {
   check_launcher(layout);
   check_storage(layout);
   output.flush();
-  check_python(layout);
+  check_python(layout, build);
   output.flush();
 }
 
@@ -96,8 +96,10 @@ void doctor() {
 
 void add_doctor(CLI::App& app) {
   CLI::App* command = app.add_subcommand("doctor", "Say what works here, and how to mend the rest");
-  command->footer("Example:\n  stepscope doctor");
-  command->callback(doctor);
+  const CLI::Option* build = command->add_flag("--build")->description(
+      "Compile the bridge that the native engine needs for this torch");
+  command->footer("Example:\n  stepscope doctor --build");
+  command->callback([build] { doctor(build->count() > 0); });
 }
 
 }  // namespace stepscope::cli

@@ -8,7 +8,7 @@
 #include "base/log.hpp"
 #include "base/units.hpp"
 #include "cli/commands.hpp"
-#include "cli/selection.hpp"
+#include "run/ranks.hpp"
 #include "stepscope/error.hpp"
 #include "trace/output_file.hpp"
 

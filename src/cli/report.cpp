@@ -20,7 +20,7 @@ void report(const ReportOptions& options) {
                                 options.per_step ? Detail::kSteps : Detail::kDigests);
   Output output = output_to(stdout);
   if (options.json) {
-    write_json_report(report, options.per_step, output);
+    write_json_report(report, options.per_step, static_cast<std::size_t>(options.top), output);
   } else {
     TextLayout layout(output, style_of(stdout));
     write_text_report(report, static_cast<std::size_t>(options.top), layout);

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "base/log.hpp"
+#include "base/step_range.hpp"
 #include "base/text.hpp"
 #include "cli/child.hpp"
 #include "cli/commands.hpp"
@@ -14,8 +15,10 @@
 #include "record/attempt_dir.hpp"
 #include "report/text_report.hpp"
 #include "run/placement.hpp"
+#include "run/ranks.hpp"
 #include "run/run_dir.hpp"
 #include "stepscope/error.hpp"
+#include "window/schedule.hpp"
 
 namespace stepscope::cli {
 namespace {
@@ -24,6 +27,9 @@ struct LaunchOptions {
   std::string dir;
   std::string step_on = "optimizer";
   std::int64_t first_step = 0;
+  std::string schedule;  // or the range of steps
+  std::string ranks;
+  std::string tensorboard;
   std::vector<std::string> command;
 };
 
@@ -34,6 +40,10 @@ void prepare_environment(const LaunchOptions& options, const fs::path& dir, cons
   set_variable(variable::kLaunch, notes);
   set_variable(variable::kStepOn, options.step_on);
   set_variable(variable::kFirstStep, std::to_string(options.first_step));
+  set_variable(variable::kSchedule, options.schedule);
+  set_variable(variable::kRanks, options.ranks);
+  set_variable(variable::kTensorBoard,
+               options.tensorboard.empty() ? "" : absolute_path(options.tensorboard).string());
   if (const auto startup = find_startup_dir()) {
     const auto own = environment("PYTHONPATH");
     set_variable("PYTHONPATH", startup->string() + (own ? ":" + *own : ""));
@@ -134,12 +144,43 @@ void add_run(CLI::App& app, std::vector<std::string> command_words) {
   command->add_option("--first-step", options->first_step, "The first step's number (default 0)")
       ->type_name("N")
       ->check(CLI::Range(std::int64_t{0}, std::int64_t{1} << 62).description(""));
+  CLI::Option* schedule =
+      command
+          ->add_option("--schedule", options->schedule,
+                       "Record operators, as in wait=2,warmup=1,active=3,repeat=5")
+          ->type_name("CYCLES");
+  CLI::Option* steps = command
+                           ->add_option("--steps", options->schedule,
+                                        "Record operators in the steps from START to END-1")
+                           ->type_name("START:END")
+                           ->excludes(schedule);
+  CLI::Option* ranks =
+      command
+          ->add_option("--ranks", options->ranks, "Record operators only on these ranks, as in 0,3")
+          ->type_name("LIST");
+  command
+      ->add_option("--tensorboard", options->tensorboard,
+                   "Write curves of timings, memory and metrics")
+      ->type_name("DIR");
   command->add_option("COMMAND", "The command, with its own arguments")->type_name("...");
   command->footer(
       "Examples:\n  stepscope run python train.py --epochs 3\n"
+      "  stepscope run --steps 10:13 python train.py\n"
       "  stepscope run -o runs/a torchrun --nproc-per-node 8 train.py");
-  command->callback([options] {
+  command->callback([options, schedule, steps, ranks] {
     if (options->command.empty()) throw CLI::RequiredError("A COMMAND to run");
+    if (*steps) parse_steps(options->schedule);
+    if (*steps || *schedule) parse_schedule(options->schedule);
+    if (options->ranks == "all") {
+      options->ranks.clear();
+    } else if (*ranks) {
+      parse_ranks(options->ranks);
+    }
+    if (*ranks && options->schedule.empty()) {
+      throw Error(
+          "--ranks says where operators are recorded, so it needs --schedule or --steps. "
+          "Steps and phases are recorded on all ranks.");
+    }
     exit_like(launch(*options));
   });
 }

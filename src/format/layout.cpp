@@ -27,6 +27,10 @@ fs::path numbered_path(const fs::path& folder, std::string_view prefix, int numb
   return folder / fmt::format("{}{}", prefix, number);
 }
 
+fs::path window_path(const fs::path& attempt_dir, std::uint32_t number) {
+  return attempt_dir / fmt::format("window.{}.json.gz", number);
+}
+
 std::optional<int> path_number(const fs::path& path, std::string_view prefix) {
   const std::string name = path.filename();
   if (!name.starts_with(prefix)) return std::nullopt;

@@ -4,6 +4,8 @@
 //   RUN/rankR/attemptA/steps.N          the step log's segments
 //                     /events           the status page and the event ring
 //                     /alive            locked for as long as the recording process lives
+//                     /memory           samples of host and device memory
+//                     /window.N.json.gz the trace of a window
 #pragma once
 
 #include <string_view>
@@ -21,6 +23,7 @@ inline constexpr std::string_view kAttemptPrefix = "attempt";
 inline constexpr std::string_view kSegmentPrefix = "steps.";
 inline constexpr std::string_view kEventsFile = "events";
 inline constexpr std::string_view kAliveFile = "alive";
+inline constexpr std::string_view kMemoryFile = "memory";
 
 inline constexpr int kMaxRanks = 1 << 20;
 
@@ -30,6 +33,8 @@ struct NumberedPath {
 };
 
 fs::path numbered_path(const fs::path& folder, std::string_view prefix, int number);
+
+fs::path window_path(const fs::path& attempt_dir, std::uint32_t number);
 
 // The N of a path that is named <prefix>N.
 std::optional<int> path_number(const fs::path& path, std::string_view prefix);

@@ -59,6 +59,26 @@ std::optional<StatusPage> read_events(const fs::path& attempt_dir, WithSpans wit
   }
 }
 
+// A sample that is cut short is one that is being written, or that found the disk full.
+void read_memory(const fs::path& attempt_dir, Recording& recording) {
+  if (!path_exists(attempt_dir / format::kMemoryFile)) return;
+  try {
+    const File file(attempt_dir / format::kMemoryFile, O_RDONLY);
+    if (!format::read_header(file, format::kMemoryMagic)) return;
+    constexpr std::size_t kStart = sizeof(format::FileHeader);
+    constexpr std::size_t kEach = sizeof(format::MemorySample);
+    auto& samples = recording.memory;
+    samples.resize((std::max(file.size(), kStart) - kStart) / kEach);
+    samples.resize(file.read_at(kStart, samples.data(), samples.size() * kEach) / kEach);
+    std::erase_if(samples,
+                  [](const auto& sample) { return sample.time_ns <= 0 || sample.used < 0; });
+  } catch (const format::NewerFormat&) {
+    throw;
+  } catch (const Error& error) {
+    recording.warnings.push_back(fmt::format("{}, so its memory is not known", error.what()));
+  }
+}
+
 State judge_state(const StatusPage& page, std::optional<bool> alive, const Facts& facts) {
   if (page.outcome == Outcome::kFailed) return State::kFailed;
   if (page.outcome != Outcome::kOpen) return State::kFinished;
@@ -93,11 +113,13 @@ std::vector<Recording> read_rank(const fs::path& rank_dir, WithSpans with_spans)
   for (const auto& [attempt, dir] : format::list_numbered(rank_dir, format::kAttemptPrefix)) {
     Recording recording;
     recording.attempt = attempt;
+    recording.dir = dir;
     // In this order, a process that finishes meanwhile is never taken for killed, and the steps
     // are at least as recent as the status.
     const auto alive = format::is_alive(dir);
     const auto page = read_events(dir, with_spans, recording);
     format::read_step_log(dir, recording);
+    read_memory(dir, recording);
     if (page) {
       apply_status(*page, alive, recording);
     } else if (alive.value_or(false)) {

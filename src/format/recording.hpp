@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/files.hpp"
 #include "format/records.hpp"
 
 namespace stepscope {
@@ -63,7 +64,14 @@ struct Recording {
     return std::span(figures).subspan(step.first_figure, step.figure_count);
   }
 
+  // "train", "validate", "test" or "predict"
+  std::string stage() const {
+    const auto said = facts.text(format::fact::kStage);
+    return said == "validate" || said == "test" || said == "predict" ? *said : "train";
+  }
+
   int attempt = 0;
+  fs::path dir;
   State state = State::kKilled;
   bool replaced = false;  // by the script's own Run
   std::optional<Failure> failure;
@@ -76,6 +84,8 @@ struct Recording {
   std::vector<format::PhaseTime> phase_times;
   std::vector<Figure> figures;
   std::vector<format::Span> spans;  // the most recent; only if asked for
+  std::vector<format::WindowRecord> windows;
+  std::vector<format::MemorySample> memory;
 };
 
 }  // namespace stepscope

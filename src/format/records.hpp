@@ -21,6 +21,7 @@ using Word = std::uint64_t;
 using Magic = std::array<char, 8>;
 inline constexpr Magic kStepLogMagic = {'S', 'S', 'C', 'P', 'S', 'T', 'E', 'P'};
 inline constexpr Magic kEventsMagic = {'S', 'S', 'C', 'P', 'R', 'I', 'N', 'G'};
+inline constexpr Magic kMemoryMagic = {'S', 'S', 'C', 'P', 'M', 'E', 'M', 'O'};
 
 // Invariant: everything below `committed` is whole. The writer fills a record, then raises
 // `committed` with a release store, so SIGKILL loses at most the record being filled.
@@ -43,6 +44,7 @@ enum class Kind : std::uint16_t {
   kMetrics,       // the same
   kFinalMetrics,  // the same; logged after the last step, so they replace none of its own
   kDevicePhases,  // the same, in nanoseconds
+  kWindow,        // a WindowRecord
 };
 
 struct RecordHeader {
@@ -59,6 +61,7 @@ inline constexpr std::size_t kMaxTextBytes = 4096;
 
 enum StepFlag : std::uint8_t {
   kOpenedLoader = 1,  // An epoch began: the step waited for a loader to start.
+  kProfiled = 2,      // It is in a window.
 };
 
 struct StepHead {
@@ -89,8 +92,27 @@ struct Value {
   double number;
 };
 
-static_assert(sizeof(RecordHeader) == 8 && sizeof(TextHead) == 8 && sizeof(StepHead) == 24 &&
-                  sizeof(PhaseTime) == 8 && sizeof(Value) == 16,
+enum class EngineKind : std::uint8_t { kNative, kTorch, kNpu };
+
+inline std::string_view to_string(EngineKind engine) {
+  constexpr std::array kNames = {"native", "torch", "npu", "unknown"};
+  return kNames.at(std::min(static_cast<std::size_t>(engine), kNames.size() - 1));
+}
+
+// Written when a window closes. Its trace follows in a file, from another thread.
+struct WindowRecord {
+  std::int64_t first_step;
+  std::int64_t last_step;
+  Nanos pause_ns;  // for which training stood still, to open and close it
+  std::uint64_t dropped_events;
+  std::uint32_t number;  // in its file's name
+  EngineKind engine;
+  std::uint8_t complete;
+  std::uint16_t reserved;
+};
+
+static_assert(sizeof(WindowRecord) == 40 && sizeof(RecordHeader) == 8 && sizeof(TextHead) == 8 &&
+                  sizeof(StepHead) == 24 && sizeof(PhaseTime) == 8 && sizeof(Value) == 16,
               "layout changed: raise kVersion");
 
 // Tells a record from what a power cut or a bad copy left in its place.
@@ -111,6 +133,8 @@ inline constexpr std::string_view kCores = "cores";
 inline constexpr std::string_view kDevices = "devices";  // UUIDs, separated by commas
 inline constexpr std::string_view kWallOffset = "wall_offset_ns";
 inline constexpr std::string_view kProcessStart = "process_start_ns";
+inline constexpr std::string_view kStage = "stage";               // "train" if absent
+inline constexpr std::string_view kBatchShapes = "batch_shapes";  // of the step that failed
 inline constexpr std::string_view kLoaderWorkers = "loader.num_workers";
 inline constexpr std::string_view kLoaderPersistent = "loader.persistent_workers";
 inline constexpr std::string_view kLoaderPinned = "loader.pin_memory";
@@ -149,5 +173,22 @@ struct Span {
 };
 
 static_assert(sizeof(StatusPage) == 4096 && sizeof(Span) == 16, "layout changed: raise kVersion");
+
+// ---- The memory file: a FileHeader, then MemorySamples up to its end.
+
+inline constexpr std::int64_t kUnknownAmount = -1;
+
+// The memory of one place at one time, in bytes.
+struct MemorySample {
+  Nanos time_ns;
+  std::int64_t step;          // in progress
+  std::array<char, 8> place;  // "host", "cuda:0"; padded with NULs
+  std::int64_t used;          // resident in this process, or allocated on a device
+  std::int64_t peak;          // of that, so far
+  std::int64_t beside;        // of loader workers, or reserved by a device's allocator
+  std::int64_t headroom;      // how much more there is to be had
+  std::int64_t retries;       // allocations that had to empty the allocator's cache first
+};
+static_assert(sizeof(MemorySample) == 64, "layout changed: raise kVersion");
 
 }  // namespace stepscope::format

@@ -102,6 +102,10 @@ class Decoder {
         return decode_late(Figure::Kind::kMetric, payload, final_metrics_);
       case Kind::kDevicePhases:
         return decode_late(Figure::Kind::kDevicePhase, payload, recording_.figures);
+      case Kind::kWindow:
+        if (payload.size() < kWordsIn<WindowRecord>) return false;
+        recording_.windows.push_back(load<WindowRecord>(payload));
+        return true;
     }
     return true;  // A later stepscope knows more kinds.
   }

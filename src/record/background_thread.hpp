@@ -21,7 +21,10 @@ class BackgroundThread {
   BackgroundThread& operator=(const BackgroundThread&) = delete;
   ~BackgroundThread() { stop(); }
 
+  // Also after stop().
   void start() {
+    if (thread_.joinable()) return;
+    stopped_ = false;
     struct SignalsBlocked {  // A new thread inherits the mask of the one that starts it.
       SignalsBlocked() {
         sigset_t all;
@@ -33,6 +36,8 @@ class BackgroundThread {
     } const blocked;
     thread_ = std::thread([this] { repeat(); });
     pthread_setname_np(thread_.native_handle(), "stepscope");
+    const sched_param batch{};  // When it wakes, it does not take the core of a running thread.
+    pthread_setschedparam(thread_.native_handle(), SCHED_BATCH, &batch);
   }
 
   void wake() { raise(woken_); }

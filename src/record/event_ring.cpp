@@ -42,6 +42,16 @@ void EventRing::adopt(std::unique_ptr<MappedFile> map) {
   spans_ = reinterpret_cast<Span*>(map_->data() + sizeof(StatusPage));
 }
 
+std::vector<Span> EventRing::spans_since(Nanos start_ns) const {
+  std::vector<Span> spans;
+  for (std::uint64_t back = 1; back <= std::min(written_, kRingCapacity); ++back) {
+    const Span& span = spans_[(written_ - back) % kRingCapacity];
+    if (span.start_ns + span.time.ns() < start_ns) break;
+    if (span.start_ns >= start_ns) spans.push_back(span);
+  }
+  return spans;
+}
+
 void EventRing::set_outcome(format::Outcome outcome, std::string_view kind,
                             std::string_view message) {
   const std::lock_guard lock(text_mutex_);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 #include <string_view>
+#include <vector>
 
 #include "format/records.hpp"
 #include "record/mapped_file.hpp"
@@ -30,7 +31,11 @@ class EventRing {
   void set_step(std::int64_t step) noexcept { store_shared(page_->step, step); }
   void set_lost_records(std::uint64_t count) noexcept { store_shared(page_->lost_records, count); }
 
+  // The spans that it still holds of those that began at this time or later.
+  std::vector<format::Span> spans_since(Nanos start_ns) const;
+
   // For any thread.
+  std::int64_t step() const noexcept { return load_shared(page_->step); }
   void set_outcome(format::Outcome outcome, std::string_view kind, std::string_view message);
   void set_trouble(std::string_view text);
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "format/phases.hpp"
 
@@ -33,8 +34,13 @@ class NameTable {
   // Nothing once the table is full.
   std::optional<NameId> add(std::string_view name) {
     if (ids_.size() == kMaxNames) return std::nullopt;
-    return ids_.emplace(name, static_cast<NameId>(ids_.size())).first->second;
+    const auto added = ids_.emplace(name, static_cast<NameId>(ids_.size())).first;
+    names_.emplace_back(added->first);
+    return added->second;
   }
+
+  // Valid for as long as the table.
+  std::string_view name_of(NameId id) const { return names_.at(id); }
 
  private:
   static constexpr std::size_t kSlots = 128;
@@ -65,6 +71,7 @@ class NameTable {
 
   std::array<Recent, kSlots> recent_{};
   std::unordered_map<std::string, NameId, Hash, std::equal_to<>> ids_;
+  std::vector<std::string_view> names_;
 };
 
 }  // namespace stepscope

@@ -68,6 +68,8 @@ void Recorder::write_values(Kind kind, std::uint32_t ordinal,
   if (!values.empty()) write(kind, Word{ordinal}, values);
 }
 
+void Recorder::write_window(const format::WindowRecord& window) { write(Kind::kWindow, window); }
+
 void Recorder::write_text(Kind kind, std::size_t tag, std::string_view text) {
   text = text.substr(0, format::kMaxTextBytes);
   const format::TextHead head{static_cast<std::uint32_t>(tag),
@@ -78,7 +80,7 @@ void Recorder::write_text(Kind kind, std::size_t tag, std::string_view text) {
 template <typename Head, typename... Items>
 void Recorder::write(Kind kind, const Head& head, std::span<const Items>... items) {
   if (discarding_) return;
-  const std::size_t bytes = sizeof head + (items.size_bytes() + ...);
+  const std::size_t bytes = (sizeof head + ... + items.size_bytes());
   payload_.resize((bytes + sizeof(Word) - 1) / sizeof(Word));
   payload_.back() = 0;  // the padding
   auto* at = reinterpret_cast<std::byte*>(payload_.data());

@@ -33,6 +33,11 @@ class Recorder {
 
   EventRing& ring() { return ring_; }
 
+  // The attempt's folder; empty unless open() has succeeded.
+  fs::path attempt_dir() const { return opened_ ? dir_.path : fs::path(); }
+
+  std::string_view name_of(NameId id) const { return names_.name_of(id); }
+
   // `name` must not be empty. Nothing once there are kMaxNames.
   std::optional<NameId> intern(std::string_view name) {
     const auto id = names_.find(name);
@@ -45,6 +50,7 @@ class Recorder {
                   std::span<const format::Value> work);
   void write_values(format::Kind kind, std::uint32_t ordinal,
                     std::span<const format::Value> values);
+  void write_window(const format::WindowRecord& window);
 
   // Writes what is left, then the goodbye. After that only say_goodbye() may be called.
   void close(format::Outcome outcome, std::string_view kind, std::string_view message);

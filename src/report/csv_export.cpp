@@ -85,6 +85,7 @@ void write_csv(const Report& report, StepRange range, Output& output) {
   const std::size_t phase_count = columns.phase_count();
   for (std::size_t i = 0; i < report.ranks.size(); ++i) {
     for (const Recording& recording : report.recordings[i]) {
+      const std::string stage = recording.stage();
       const auto places = columns.places(recording);
       for (const Step& step : recording.steps) {
         if (!range.contains(step.step)) continue;
@@ -98,8 +99,8 @@ void write_csv(const Report& report, StepRange range, Output& output) {
           cells[places[Columns::group_of(figure.kind)][figure.name]] =
               fmt::to_string(figure.number);
         }
-        output.print("{},{},{},train,false,{},{}", report.ranks[i].rank, recording.attempt,
-                     step.step, step.start_ns, step.duration_ns);
+        output.print("{},{},{},{},{},{},{}", report.ranks[i].rank, recording.attempt, step.step,
+                     stage, (step.flags & format::kProfiled) != 0, step.start_ns, step.duration_ns);
         for (const std::string& cell : cells) output.print(",{}", cell);
         output.write("\n");
       }

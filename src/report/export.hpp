@@ -1,21 +1,11 @@
 // A run's steps in forms that other tools read.
 #pragma once
 
-#include <cstdint>
-#include <limits>
-
 #include "analysis/report.hpp"
 #include "base/output.hpp"
+#include "base/step_range.hpp"
 
 namespace stepscope {
-
-// The steps numbered from `start` up to, but without, `end`.
-struct StepRange {
-  std::int64_t start = std::numeric_limits<std::int64_t>::min();
-  std::int64_t end = std::numeric_limits<std::int64_t>::max();
-
-  bool contains(std::int64_t step) const { return start <= step && step < end; }
-};
 
 // A row for each step. Needs Detail::kSteps.
 void write_csv(const Report& report, StepRange range, Output& output);

@@ -1,6 +1,8 @@
 #include "report/json_report.hpp"
 
 #include "base/text.hpp"
+#include "report/depth_report.hpp"
+#include "report/memory_report.hpp"
 #include "report/step_json.hpp"
 
 namespace stepscope {
@@ -29,13 +31,15 @@ void write_summary(JsonWriter& json, const Summary& summary) {
   summary.device_phases.empty() ? json.value(std::nullopt) : json.members(summary.device_phases);
 }
 
-void write_failure(JsonWriter& json, const std::optional<Failure>& failure) {
+void write_failure(JsonWriter& json, const AttemptDigest& attempt) {
+  const auto& failure = attempt.failure;
   if (!failure) return json.value(std::nullopt);
   json.object([&] {
     json.key("kind").value(failure->kind);
     json.key("step").value(failure->step);
     json.key("phase").value(failure->phase);
     json.key("message").value(failure->message);
+    write_out_of_memory_json(json.key("out_of_memory"), attempt.out_of_memory);
   });
 }
 
@@ -51,18 +55,19 @@ void write_attempt(JsonWriter& json, const AttemptDigest& attempt) {
   json.key("first_step").value(attempt.first_step);
   json.key("last_step").value(attempt.last_step);
   json.key("state").value(to_string(attempt.state));
-  write_failure(json.key("failure"), attempt.failure);
+  write_failure(json.key("failure"), attempt);
   json.key("startup_ns").value(attempt.startup_ns);
   json.key("setup").members(facts);
 }
 
 void write_steps(JsonWriter& json, const Recording& recording) {
+  const std::string stage = recording.stage();
   for (const Step& step : recording.steps) {
     json.object([&] {
       json.key("step").value(step.step);
       json.key("attempt").value(recording.attempt);
-      json.key("stage").value("train");
-      json.key("profiled").value(false);
+      json.key("stage").value(stage);
+      json.key("profiled").value((step.flags & format::kProfiled) != 0);
       json.key("start_ns").value(step.start_ns);
       json.key("duration_ns").value(step.duration_ns);
       write_step_figures(json, recording, step);
@@ -70,8 +75,8 @@ void write_steps(JsonWriter& json, const Recording& recording) {
   }
 }
 
-void write_rank(JsonWriter& json, const RankDigest& rank,
-                const std::vector<Recording>* recordings) {
+void write_rank(JsonWriter& json, const RankDigest& rank, const std::vector<Recording>* recordings,
+                std::size_t top) {
   json.key("rank").value(rank.rank);
   json.key("source").value(rank.source);
   json.key("state").value(to_string(rank.latest().state));
@@ -87,17 +92,14 @@ void write_rank(JsonWriter& json, const RankDigest& rank,
       for (const Recording& recording : *recordings) write_steps(json, recording);
     });
   }
-  // Steps and phases say nothing of operators and kernels.
-  json.key("windows").literal("[]");
-  json.key("op_calls").value(std::nullopt);
-  json.key("top_ops").literal("[]");
-  json.key("device").value(std::nullopt);
+  write_memory_json(json.key("memory"), rank);
+  write_depth_json(json, rank, top);
 }
 
 void write_finding(JsonWriter& json, const Finding& finding) {
   json.key("kind").value(finding.kind);
   json.key("ranks").values(finding.ranks);
-  json.key("phase").value(finding.phase);
+  json.key("phase").value(finding.phase.empty() ? std::nullopt : std::optional(finding.phase));
   json.key("cost_fraction").value(finding.cost_fraction);
   json.key("message").value(finding.message);
   json.key("advice").value(finding.advice);
@@ -105,7 +107,7 @@ void write_finding(JsonWriter& json, const Finding& finding) {
 
 }  // namespace
 
-void write_json_report(const Report& report, bool per_step, Output& output) {
+void write_json_report(const Report& report, bool per_step, std::size_t top, Output& output) {
   constexpr int kLevelsDownToAStep = 4;
   JsonWriter json(output, kLevelsDownToAStep);
   json.object([&] {
@@ -122,7 +124,8 @@ void write_json_report(const Report& report, bool per_step, Output& output) {
     json.key("ranks").array([&] {
       for (std::size_t i = 0; i < report.ranks.size(); ++i) {
         const auto* recordings = per_step ? &report.recordings.at(i) : nullptr;
-        json.object([&] { write_rank(json, report.ranks[i], recordings); });
+        json.object(
+            [&] { write_rank(json, report.ranks[i], recordings, top == 0 ? SIZE_MAX : top); });
       }
     });
   });

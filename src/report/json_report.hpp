@@ -5,7 +5,7 @@
 
 namespace stepscope {
 
-// `per_step` needs Detail::kSteps.
-void write_json_report(const Report& report, bool per_step, Output& output);
+// `per_step` needs Detail::kSteps. `top` limits operators and kernels, unless it is 0.
+void write_json_report(const Report& report, bool per_step, std::size_t top, Output& output);
 
 }  // namespace stepscope

@@ -7,6 +7,8 @@
 
 #include "analysis/verdict.hpp"
 #include "base/units.hpp"
+#include "report/depth_report.hpp"
+#include "report/memory_report.hpp"
 
 namespace stepscope {
 namespace {
@@ -49,8 +51,9 @@ Totals<Nanos> largest(Totals<Nanos> totals, std::size_t count) {
 void write_verdict(const Report& report, TextLayout& layout) {
   const bool healthy = report.verdict == kNothingStandsOut;
   layout.paragraph("", report.verdict, healthy ? Tone::kGood : Tone::kBad);
+  if (!report.remedy.empty()) layout.paragraph("  → ", report.remedy);
   for (const Finding& finding : report.findings) {
-    if (&finding != report.findings.data()) layout.paragraph("", finding.message, Tone::kBad);
+    if (finding.message != report.verdict) layout.paragraph("", finding.message, Tone::kBad);
     layout.paragraph("  → ", finding.advice);
   }
   for (const std::string& hint : report.hints) layout.paragraph("  → ", hint);
@@ -105,6 +108,17 @@ void write_speed(const Report& report, const RankDigest& rank, TextLayout& layou
   }
   layout.paragraph("Rate       ", fmt::format("{}{}", fmt::join(rates, ", "),
                                               whose.empty() ? "" : " on that rank"));
+}
+
+// Returns the rank whose windows they are: the leading one, if that has any.
+const RankDigest& write_windows(const Report& report, const RankDigest& leading, std::size_t top,
+                                TextLayout& layout) {
+  const auto has_windows = [](const RankDigest& rank) { return !rank.windows.empty(); };
+  const auto other = std::ranges::find_if(report.ranks, has_windows);
+  const RankDigest& rank = has_windows(leading) || other == report.ranks.end() ? leading : *other;
+  write_windows_text(rank, report.ranks.size() > 1 ? fmt::format(" of rank {}", rank.rank) : "",
+                     top, layout);
+  return rank;
 }
 
 void write_phases(const Summary& summary, std::size_t top, TextLayout& layout) {
@@ -225,8 +239,11 @@ void write_text_report(const Report& report, std::size_t top, TextLayout& layout
   write_run(report, layout);
   write_startup(rank, layout);
   write_speed(report, rank, layout);
+  write_memory_text(report, layout);
+  const RankDigest& deep = write_windows(report, rank, rows, layout);
   write_warnings(report, top == 0 ? SIZE_MAX : kWarningsShown, layout);
   write_phases(shown_summary(rank), rows, layout);
+  write_operators_text(deep, rows, layout);
   write_ranks(report, rows, layout);
 }
 
@@ -240,6 +257,7 @@ void write_text_summary(const Report& report, TextLayout& layout) {
   write_verdict(report, layout);
   write_run(report, layout);
   write_speed(report, leading_rank(report), layout);
+  write_windows(report, leading_rank(report), kDefaultTop, layout);
 }
 
 }  // namespace stepscope

@@ -69,7 +69,7 @@ void write_attempt(TraceWriter& trace, int rank, const Recording& recording, Ste
 }  // namespace
 
 void write_chrome_trace(const Report& report, StepRange range, Output& output) {
-  TraceWriter::write(output, earliest_second(report), [&](TraceWriter& trace) {
+  TraceWriter::write(output, earliest_second(report), {}, [&](TraceWriter& trace) {
     for (std::size_t i = 0; i < report.ranks.size(); ++i) {
       const RankDigest& rank = report.ranks[i];
       const std::string host = rank.latest().facts.text(format::fact::kHost).value_or("?");

@@ -14,12 +14,23 @@ StepOn parse_step_on(std::string_view text) {
       fmt::format(R"(step_on must be "call", "optimizer" or "batch", not "{}")", text));
 }
 
+void LoopTracker::begin(std::vector<std::shared_ptr<Observer>> observers) {
+  observers_ = std::move(observers);
+  if (!automatic_) start();
+}
+
+void LoopTracker::start() {
+  started_ = true;
+  session_.observers().begin(std::move(observers_));
+  session_.begin_first_step(monotonic_ns());
+}
+
 Nanos LoopTracker::note_activity() {
+  if (!started_) start();
   if (!automatic_) session_.open();
   just_stepped_ = false;
-  const Nanos now = monotonic_ns();
-  if (!std::exchange(started_, true)) session_.begin_first_step(now);
-  return now;
+  session_.settle();
+  return monotonic_ns();
 }
 
 void LoopTracker::note_training() {
@@ -197,9 +208,9 @@ LoopTracker::Token LoopTracker::phase_begin(NameId phase) {
 
 // ---- Steps
 
-LoopTracker::Token LoopTracker::user_phase_begin(std::string_view name) {
+void LoopTracker::prepare_user_phase() {
   if (!automatic_) session_.open();
-  return session_.enter(name);
+  if (session_.on_training_thread()) session_.announce_step();
 }
 
 void LoopTracker::step(NamedNumbers work) {
@@ -207,13 +218,20 @@ void LoopTracker::step(NamedNumbers work) {
   // If an update has just ended this very step, the call must not end another.
   const bool ended_already = just_stepped_;
   step_on_ = StepOn::kCall;
-  started_ = true;
+  if (!std::exchange(started_, true)) session_.observers().begin(std::move(observers_));
   if (ended_already) {
     session_.amend_last_step(format::Kind::kWork, work);
   } else {
     end_step(monotonic_ns(), work);
   }
   just_stepped_ = false;
+  session_.settle();
+}
+
+Metrics* LoopTracker::wanted_metrics() {
+  Observers& observers = session_.observers();
+  if (just_stepped_) return observers.held_metrics();
+  return observers.wants_step_in_progress() ? &session_.metrics() : nullptr;
 }
 
 void LoopTracker::log(NamedNumbers metrics) {
@@ -229,6 +247,7 @@ void LoopTracker::end_step(Nanos now, NamedNumbers work) {
   if (step_loader_ != written_loader_) write_loader_facts();
   just_stepped_ = step_on_ == StepOn::kOptimizer;
   session_.end_step(now, work);
+  if (!just_stepped_) session_.settle();
 }
 
 void LoopTracker::write_loader_facts() {
@@ -245,6 +264,7 @@ void LoopTracker::write_loader_facts() {
 
 void LoopTracker::finish(bool completed) {
   if (!automatic_) session_.open();
+  observers_.clear();
   // A loop that was left by `break` fetched no further batch to end its last one.
   if (!completed || step_on_ != StepOn::kBatch || !batch_.delivered || !session_.is_live()) return;
   const Nanos last_activity = session_.stack().charged_until();

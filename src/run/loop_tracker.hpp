@@ -42,7 +42,10 @@ class LoopTracker {
   // An `automatic` recording, made by `stepscope run`, begins with the first batch or forward
   // pass, and creates files only once the process is seen to train.
   LoopTracker(Session& session, StepOn step_on, bool automatic)
-      : session_(session), step_on_(step_on), automatic_(automatic), started_(!automatic) {}
+      : session_(session), step_on_(step_on), automatic_(automatic) {}
+
+  // The first step begins, and the observers with it: now, or if automatic, when it does.
+  void begin(std::vector<std::shared_ptr<Observer>> observers);
 
   // Around making a loader's iterator, and around each next().
   enum class Fetched { kBatch, kIterator, kNothing };
@@ -72,9 +75,12 @@ class LoopTracker {
   Token phase_begin(NameId phase);
 
   // The script's own calls. Its first step() replaces automatic steps from then on.
-  Token user_phase_begin(std::string_view name);
+  void prepare_user_phase();
   void step(NamedNumbers work);
   void log(NamedNumbers metrics);
+
+  // Those of the step that log() would add to, if an observer wants that step.
+  Metrics* wanted_metrics();
 
   // The loop is over; call before Session::close().
   void finish(bool completed);
@@ -92,6 +98,7 @@ class LoopTracker {
     bool trained = false;
   };
 
+  void start();
   Nanos note_activity();
   void note_training();
   bool close_batch(Nanos now);
@@ -101,7 +108,8 @@ class LoopTracker {
   Session& session_;
   StepOn step_on_;
   bool automatic_;
-  bool started_;
+  bool started_ = false;
+  std::vector<std::shared_ptr<Observer>> observers_;  // until they begin
   bool has_trained_ = false;
   bool just_stepped_ = false;  // automatically, and the next step has not done anything yet
 

@@ -54,6 +54,8 @@ class PhaseStack {
 
   bool is_open(NameId name) const noexcept;
 
+  bool has_time(NameId name) const noexcept { return totals_[name] > 0; }
+
   // Whether everything inside this phase counts as it.
   static constexpr bool is_absorbing(NameId name) noexcept {
     return name == kEval || name == kCheckpoint || name == kCompile || name == kPaused;

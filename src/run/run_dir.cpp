@@ -57,9 +57,7 @@ fs::path choose_run_dir(const fs::path& asked, bool spawned) {
   } else if (asked.empty()) {
     dir = fs::path(format::kDefaultParent) / default_name(spawned);
   }
-  std::error_code error;
-  const fs::path absolute = fs::absolute(dir, error);
-  return error ? dir : absolute;
+  return absolute_path(dir);
 }
 
 }  // namespace stepscope

@@ -13,6 +13,9 @@ inline constexpr const char* kDisable = "STEPSCOPE_DISABLE";
 inline constexpr const char* kLaunch = "STEPSCOPE_LAUNCH";  // a folder for notes to the launcher
 inline constexpr const char* kStepOn = "STEPSCOPE_STEP_ON";
 inline constexpr const char* kFirstStep = "STEPSCOPE_FIRST_STEP";
+inline constexpr const char* kSchedule = "STEPSCOPE_SCHEDULE";  // as --schedule or --steps takes it
+inline constexpr const char* kRanks = "STEPSCOPE_RANKS";
+inline constexpr const char* kTensorBoard = "STEPSCOPE_TENSORBOARD";
 }  // namespace variable
 
 // The absolute path of the run to record into: the launcher's, else `asked`, else $STEPSCOPE_DIR,

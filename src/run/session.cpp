@@ -13,8 +13,6 @@ namespace {
 using format::Kind;
 using format::Outcome;
 
-constexpr const char* kDiskTopic = "disk";
-
 // The open session. It is never destroyed behind a running program's back: not at exit, and not
 // in a forked child, where its thread does not exist and its locks may be held.
 std::shared_ptr<Session>*& open_session() {
@@ -50,11 +48,11 @@ void Session::abandon_in_child() noexcept {
 
 Session::Session(SessionOptions options)
     : options_(std::move(options)),
-      troubles_(options_.strict),
+      troubles_(std::make_shared<Troubles>(options_.strict)),
       recorder_([this](std::string_view cause) {
         const std::string message =
             disk_warning(cause, "Training goes on, but its steps may no longer be recorded");
-        if (troubles_.report(kDiskTopic, message)) recorder_.ring().set_trouble(message);
+        if (troubles_->report(kDiskTopic, message)) recorder_.ring().set_trouble(message);
       }),
       owner_(__builtin_thread_pointer()),
       step_(options_.first_step),
@@ -74,13 +72,16 @@ void Session::open_files() {
       return;
     }
     write_setting(recorder_, *setting);
-    const int rank = recorder_.open(options_.dir, setting->placement.rank);
-    if (!setting->placement.rank && rank > 0) {
+    rank_ = setting->placement.rank.value_or(0);
+    world_size_ = setting->placement.world_size.value_or(1);
+    if (!discarding_) rank_ = recorder_.open(options_.dir, setting->placement.rank);
+    if (!setting->placement.rank && rank_ > 0) {
       recorder_.write_note("no launcher gave this process a rank, so it took the first free one");
     }
   } catch (const std::exception& error) {
     give_up(error.what());
   }
+  observers_.tell_listeners([](StepListener& listener) { listener.on_open(); });
 }
 
 void Session::create_dir() {
@@ -92,8 +93,8 @@ void Session::create_dir() {
 }
 
 void Session::give_up(std::string_view cause) {
-  opened_ = true;
-  troubles_.report(kDiskTopic, disk_warning(cause, "Nothing is recorded"));
+  discarding_ = true;
+  troubles_->report(kDiskTopic, disk_warning(cause, "Nothing is recorded"));
   recorder_.discard();
 }
 
@@ -162,55 +163,121 @@ void Session::begin_first_step(Nanos now) {
   step_start_ = now;
 }
 
+void Session::outside_steps(const std::function<void()>& work) {
+  struct Pause {
+    ~Pause() {
+      const Nanos now = monotonic_ns();
+      session.leave(token, now);
+      // Right after a step's end, the next one simply begins later.
+      if (session.unannounced_) session.step_start_ += now - start;
+    }
+    Session& session;
+    Nanos start = monotonic_ns();
+    Token token = session.on_training_thread() ? session.enter(kPaused, start) : 0;
+  } const pause{*this};
+  work();
+}
+
 void Session::end_step(Nanos now, NamedNumbers work) {
   if (!is_live() || stack_.current() == kPaused) return;
-  scratch_.clear();
-  if (samples_ > 0) scratch_.push_back({kSamples, samples_});
-  for (const auto& [name, amount] : work) set_value(scratch_, name, amount);
-
+  scratch_.known.clear();
+  if (samples_ > 0) scratch_.set(kSamples, samples_);
+  for (const auto& [name, amount] : work) set_metric(scratch_, name, amount);
   stack_.charge(now);
   stack_.take_totals(phases_);
-  recorder_.write_step({step_, step_start_, ordinal_, flags_, 0, 0}, phases_, scratch_);
-  recorder_.write_values(Kind::kMetrics, ordinal_, metrics_);
+  if (open_windows_ > 0) flags_ |= format::kProfiled;
+  recorder_.write_step({step_, step_start_, ordinal_, flags_, 0, 0}, phases_, scratch_.known);
+  step_start_ = now;
+
+  open();
+  observers_.tell_listeners([now](StepListener& listener) { listener.on_step_ending(now); });
+  if (!observers_.empty()) describe_step_to_observers();
+  if (!is_live()) return;
+  recorder_.write_values(Kind::kMetrics, ordinal_, metrics_.known);
 
   ++ordinal_;
+  last_step_ = step_;
   recorder_.ring().set_step(++step_);
-  step_start_ = now;
   flags_ = 0;
   samples_ = 0;
   exception_ = nullptr;
-  metrics_.clear();
-  open();
+  metrics_.known.clear();
+  metrics_.late.clear();
+  unannounced_ = true;
+  if (troubles_->has_notes()) write_notes();
   advance_device(now);
 }
 
+void Session::describe_step_to_observers() {
+  if (observers_.wants_step_in_progress()) {
+    Info info{.step = step_};
+    info.phases.reserve(phases_.size());
+    for (const format::PhaseTime time : phases_) {
+      const std::string_view name = name_of(time.name());
+      if (info.phases.empty() || info.phases.back().first != name)
+        info.phases.emplace_back(name, 0);
+      info.phases.back().second += time.ns();
+      info.duration_ns += time.ns();
+    }
+    observers_.step_ended(ordinal_, std::move(info), metrics_);
+  }
+  observers_.forget_who_wants();
+}
+
+void Session::announce_step() {
+  if (!unannounced_ || !is_live() || std::exchange(announcing_, true)) return;
+  observers_.tell_listeners([](StepListener& listener) { listener.on_next_step(); });
+  unannounced_ = announcing_ = false;
+}
+
+bool Session::announcement_is_awaited() {
+  bool awaited = false;
+  if (unannounced_) {
+    observers_.tell_listeners([&](StepListener& each) { awaited |= each.waits_for_next_step(); });
+  }
+  return awaited;
+}
+
 void Session::set_step(std::int64_t step) {
-  if (!is_live()) return;
+  if (!is_live() || step == step_) return;
   step_ = step;
   recorder_.ring().set_step(step);
-}
-
-void Session::set_value(std::vector<format::Value>& values, std::string_view name, double number) {
-  if (name.empty()) reject_empty_name("metric or a kind of work");
-  const auto id = intern(name);
-  if (!id) return;
-  const auto found = std::ranges::find(values, format::Word{*id}, &format::Value::name);
-  if (found == values.end()) {
-    values.push_back({*id, number});
-  } else {
-    found->number = number;
-  }
-}
-
-void Session::log(std::string_view name, double number) {
-  if (is_live()) set_value(metrics_, name, number);
+  observers_.forget_who_wants();
+  if (!unannounced_) observers_.tell_listeners([](StepListener& each) { each.on_renumbered(); });
 }
 
 void Session::amend_last_step(Kind kind, NamedNumbers numbers) {
   if (!is_live() || ordinal_ == 0) return;
-  scratch_.clear();
-  for (const auto& [name, number] : numbers) set_value(scratch_, name, number);
-  recorder_.write_values(kind, ordinal_ - 1, scratch_);
+  scratch_.known.clear();
+  for (const auto& [name, number] : numbers) set_metric(scratch_, name, number);
+  recorder_.write_values(kind, ordinal_ - 1, scratch_.known);
+  if (Metrics* held = kind == Kind::kMetrics ? observers_.held_metrics() : nullptr) {
+    for (const auto& [name, number] : scratch_.known) held->set(static_cast<NameId>(name), number);
+  }
+}
+
+void Session::write_late_metrics(std::uint32_t ordinal, std::span<const format::Value> values) {
+  if (is_live()) recorder_.write_values(Kind::kMetrics, ordinal, values);
+}
+
+std::int64_t Session::step_at_hand() {
+  const bool trained = stack_.has_time(kBackward) || stack_.has_time(kOptimizer);
+  return ordinal_ == 0 || trained || !metrics_.empty() ? step_ : last_step_;
+}
+
+void Session::display(Metrics metrics) {
+  if (!is_live()) return;
+  open();
+  observers_.display(step_at_hand(), std::move(metrics));
+}
+
+void Session::checkpoint(const fs::path& path) {
+  if (is_live()) observers_.checkpoint(step_at_hand(), path);
+}
+
+void Session::write_window(format::WindowRecord& window) {
+  window.number = windows_++;
+  if (is_live()) recorder_.write_window(window);
 }
 
 void Session::write_fact(std::string_view key, std::string_view value) {
@@ -218,11 +285,27 @@ void Session::write_fact(std::string_view key, std::string_view value) {
 }
 
 void Session::trouble(const std::string& topic, const std::string& message) {
-  if (is_live() && troubles_.report(topic, message)) recorder_.write_note(message);
+  if (!is_live()) return;
+  troubles_->note(topic, message);
+  write_notes();
+}
+
+void Session::write_notes() {
+  for (const std::string& note : troubles_->take_notes()) recorder_.write_note(note);
+}
+
+void Session::raise_errors() {
+  observers_.raise_error();
+  troubles_->raise_if_strict();
 }
 
 void Session::close(const Ending& ending) {
-  if (!is_live()) return;
+  if (!is_live() || std::exchange(closing_, true)) return;
+  failed_ = ending.outcome == Outcome::kFailed;
+  observers_.end(failed_);
+  observers_.remove_listeners();
+  kept_.clear();
+  write_notes();
   if (device_) with_device([&] { device_->collect(); });
   if (device_ && device_->steps_over_limit() > 0) {
     recorder_.write_note(fmt::format(
@@ -230,7 +313,8 @@ void Session::close(const Ending& ending) {
         "too far behind",
         device_->steps_over_limit(), DeviceTimeline::kMaxMarksPerStep));
   }
-  if (ordinal_ > 0) recorder_.write_values(Kind::kFinalMetrics, ordinal_ - 1, metrics_);
+  if (ordinal_ > 0) recorder_.write_values(Kind::kFinalMetrics, ordinal_ - 1, metrics_.known);
+  metrics_.late.clear();
   if (exception_ != nullptr) recorder_.ring().set_phase(exception_phase_);
   owner_ = nullptr;
   finished_ = ending.outcome == Outcome::kFinished;

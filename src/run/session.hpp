@@ -11,6 +11,7 @@
 
 #include "record/recorder.hpp"
 #include "run/device_timeline.hpp"
+#include "run/observers.hpp"
 #include "run/phase_stack.hpp"
 #include "run/setting.hpp"
 #include "run/troubles.hpp"
@@ -30,6 +31,9 @@ struct SessionOptions {
 
   // Asked now and then until it returns something: events of the accelerator that is in use.
   std::function<std::unique_ptr<DeviceEvents>()> find_device = {};
+
+  // Runs something that waits for another thread. Python lets go of the GIL meanwhile.
+  std::function<void(const std::function<void()>&)> wait = [](const auto& work) { work(); };
 };
 
 struct Ending {
@@ -50,6 +54,9 @@ class Session {
   // A process has one recorder: this closes the one that is open. It creates no file yet.
   static std::shared_ptr<Session> start(SessionOptions options);
 
+  // The one behind a Run that an observer was given.
+  static Session& of(Run& run) { return *run.session_; }
+
   // Creates only the run directory, to learn early whether it can be written.
   void create_dir();
 
@@ -59,6 +66,13 @@ class Session {
   }
 
   const fs::path& dir() const { return options_.dir; }
+  bool is_open() const { return opened_; }
+
+  // Once it is open. The folder is empty if it could not be made.
+  int rank() const { return rank_; }
+  int world_size() const { return world_size_; }
+  fs::path attempt_dir() const { return recorder_.attempt_dir(); }
+
   bool is_live() const noexcept { return owner_.load(std::memory_order_relaxed) != nullptr; }
 
   bool on_training_thread() const noexcept {
@@ -105,25 +119,75 @@ class Session {
 
   void recharge_as_eval(const PhaseStack::Mark& since, Nanos now);
   void set_capturing(bool capturing);
+  bool is_capturing() const { return capturing_; }
+
+  // Runs `work` of ours so that its time belongs to no step.
+  void outside_steps(const std::function<void()>& work);
+
+  std::vector<format::Span> spans_since(Nanos start) { return recorder_.ring().spans_since(start); }
+  std::string_view name_of(NameId name) const { return recorder_.name_of(name); }
 
   // ---- Steps
 
   // What went before is start-up, and no part of the first step.
   void begin_first_step(Nanos now);
 
-  // `now` is no earlier than the last change of phase.
+  // `now` is no earlier than the last change of phase. Until settle(), more can be logged for it.
   void end_step(Nanos now, NamedNumbers work = {});
 
+  // Tells the listeners of the step that has begun, if they have not been told.
+  void announce_step();
+  bool announcement_is_awaited();
+  bool step_is_unannounced() const { return unannounced_ && !announcing_; }
+
+  // Does that, and lets the observers have the steps that have ended.
+  void settle() {
+    if (unannounced_) announce_step();
+    observers_.release();
+  }
+
   void set_step(std::int64_t step);
+  std::int64_t step() const { return step_; }
+  std::int64_t last_step() const { return last_step_; }
+  std::int64_t step_from_any_thread() { return recorder_.ring().step(); }
   std::uint32_t steps_ended() const { return ordinal_; }
 
   // Of the step in progress.
   double& samples() { return samples_; }
   void add_flag(format::StepFlag flag) { flags_ |= flag; }
-  void log(std::string_view name, double number);
+  Metrics& metrics() { return metrics_; }
+
+  template <typename Number>
+  void set_metric(Metrics& metrics, std::string_view name, Number&& number) {
+    if (name.empty()) reject_empty_name("metric or a kind of work");
+    if (!is_live()) return;
+    if (const auto id = intern(name)) metrics.set(*id, std::forward<Number>(number));
+  }
+  void log(std::string_view name, double number) { set_metric(metrics_, name, number); }
 
   // Adds to the step that ended last.
   void amend_last_step(format::Kind kind, NamedNumbers numbers);
+
+  void write_late_metrics(std::uint32_t ordinal, std::span<const format::Value> values);
+
+  // ---- Observers
+
+  Observers& observers() { return observers_; }
+
+  // Keeps a listener, or anything else that serves this session, until it closes.
+  void keep(std::shared_ptr<void> helper) { kept_.push_back(std::move(helper)); }
+
+  // These go with the step in progress if it has trained or logged, else with the last one.
+  void display(Metrics metrics);
+  void checkpoint(const fs::path& path);
+
+  // While a window is open, steps are marked as profiled.
+  void count_open_windows(int change) { open_windows_ += change; }
+
+  // Gives the window its number.
+  void write_window(format::WindowRecord& window);
+
+  void wait(const std::function<void()>& work) const { options_.wait(work); }
 
   // ---- The attempt
 
@@ -131,9 +195,15 @@ class Session {
 
   // One of our own failures: a warning for each topic, and a line in the report.
   void trouble(const std::string& topic, const std::string& message);
-  void raise_if_strict() { troubles_.raise_if_strict(); }
+
+  // For other threads, which may outlive the session.
+  const std::shared_ptr<Troubles>& troubles() const { return troubles_; }
+
+  // Throws an observer's error, or in a strict run a failure of ours.
+  void raise_errors();
 
   void close(const Ending& ending);
+  bool has_failed() const { return failed_; }  // while it closes
 
   // The process exits with an error status after all, though the run was closed as finished.
   void correct_ending(int exit_status);
@@ -152,7 +222,9 @@ class Session {
     return id;
   }
   void warn_of_too_many_names();
-  void set_value(std::vector<format::Value>& values, std::string_view name, double number);
+  void write_notes();
+  void describe_step_to_observers();
+  std::int64_t step_at_hand();
   void open_files();
   void give_up(std::string_view cause);
   void mark_device(Nanos now) noexcept;
@@ -161,27 +233,39 @@ class Session {
   void with_device(Work&& work) noexcept;
 
   SessionOptions options_;
-  Troubles troubles_;
+  std::shared_ptr<Troubles> troubles_;
   Recorder recorder_;
   std::atomic<void*> owner_;  // The training thread; null once closed.
   bool opened_ = false;
+  bool discarding_ = false;
+  bool closing_ = false;
+  bool failed_ = false;
   bool finished_ = false;
+  int rank_ = 0;
+  int world_size_ = 1;
 
   std::unique_ptr<DeviceTimeline> device_;
   bool device_busy_ = false;
   bool capturing_ = false;
 
   std::int64_t step_;
+  std::int64_t last_step_ = 0;
   std::uint32_t ordinal_ = 0;
+  bool unannounced_ = false;
+  bool announcing_ = false;
+  int open_windows_ = 0;
+  std::uint32_t windows_ = 0;
   Nanos step_start_;
   std::uint8_t flags_ = 0;
   double samples_ = 0;
   const void* exception_ = nullptr;
   NameId exception_phase_ = kOther;
-  std::vector<format::Value> metrics_;
-  std::vector<format::Value> scratch_;
+  Metrics metrics_;
+  Metrics scratch_;
   std::vector<format::PhaseTime> phases_;
   PhaseStack stack_;
+  Observers observers_{*this};
+  std::vector<std::shared_ptr<void>> kept_;
 };
 
 }  // namespace stepscope

@@ -1,15 +1,20 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/log.hpp"
 #include "stepscope/error.hpp"
 
 namespace stepscope {
+
+// All failures to write share a topic, so that one full disk gives one warning.
+inline constexpr const char* kDiskTopic = "disk";
 
 // stepscope's own failures. They never reach training as exceptions unless the run is strict.
 // Any thread may report one.
@@ -29,6 +34,28 @@ class Troubles {
     return true;
   }
 
+  // As report(), and keeps a line for the run's report until the training thread takes it.
+  void note(const std::string& topic, const std::string& message) {
+    if (report(topic, message)) keep(message);
+  }
+
+  // The same for what is no failure of ours, and so no error in a strict run either.
+  void notice(const std::string& topic, const std::string& message) {
+    std::unique_lock lock(mutex_);
+    if (!topics_.insert(topic).second) return;
+    lock.unlock();
+    warn(message);
+    keep(message);
+  }
+
+  bool has_notes() const { return has_notes_.load(std::memory_order_relaxed); }
+
+  std::vector<std::string> take_notes() {
+    const std::lock_guard lock(mutex_);
+    has_notes_ = false;
+    return std::exchange(notes_, {});
+  }
+
   // In a strict run, throws the first failure since the last call.
   void raise_if_strict() {
     if (!strict_) return;
@@ -37,10 +64,18 @@ class Troubles {
   }
 
  private:
+  void keep(const std::string& message) {
+    const std::lock_guard lock(mutex_);
+    notes_.push_back(message);
+    has_notes_ = true;
+  }
+
   bool strict_;
   std::mutex mutex_;
   std::set<std::string> topics_;
   std::optional<std::string> unraised_;
+  std::vector<std::string> notes_;
+  std::atomic<bool> has_notes_ = false;
 };
 
 }  // namespace stepscope

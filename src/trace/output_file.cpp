@@ -1,5 +1,6 @@
 #include "trace/output_file.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -8,6 +9,7 @@
 #include <cerrno>
 
 #include "base/clock.hpp"
+#include "base/host.hpp"
 #include "stepscope/error.hpp"
 
 namespace stepscope {
@@ -43,19 +45,18 @@ class Gzip {
   std::array<char, 1 << 16> block_{};
 };
 
-// trace.json.gz becomes trace.1.json.gz.
 fs::path free_numbered_name(const fs::path& path) {
-  const bool gzip = path.extension() == ".gz";
-  const fs::path plain = gzip ? path.stem() : path.filename();
   for (int number = 1;; ++number) {
-    fs::path candidate =
-        path.parent_path() / fmt::format("{}.{}{}{}", plain.stem().string(), number,
-                                         plain.extension().string(), gzip ? ".gz" : "");
+    fs::path candidate = with_infix(path, std::to_string(number));
     if (!path_exists(candidate)) return candidate;
   }
 }
 
-void fill(const File& file, bool compress, const std::function<void(Output&)>& content) {
+File create_hidden_file(const fs::path& folder) {
+  return File::create(folder / fmt::format(".stepscope-{}-{}.tmp", ::getpid(), monotonic_ns()));
+}
+
+void fill(const File& file, bool compress, const Content& content) {
   std::size_t offset = 0;
   Output::Sink sink = [&](std::string_view bytes) {
     file.write_at(offset, bytes.data(), bytes.size());
@@ -74,20 +75,36 @@ void fill(const File& file, bool compress, const std::function<void(Output&)>& c
 
 }  // namespace
 
-std::optional<fs::path> write_file(const fs::path& path,
-                                   const std::function<void(Output&)>& content) {
+fs::path with_infix(const fs::path& path, std::string_view infix) {
+  const bool gzip = path.extension() == ".gz";
+  const fs::path plain = gzip ? path.stem() : path.filename();
+  return path.parent_path() / fmt::format("{}.{}{}{}", plain.stem().string(), infix,
+                                          plain.extension().string(), gzip ? ".gz" : "");
+}
+
+ScratchFile::ScratchFile(const fs::path& path) : file_(path, O_RDONLY) { ::unlink(path.c_str()); }
+
+ScratchFile::ScratchFile(const Content& content)
+    : file_(create_hidden_file(environment("TMPDIR").value_or("/tmp"))) {
+  ::unlink(file_.path().c_str());
+  fill(file_, true, content);
+}
+
+fs::path ScratchFile::path() const { return fmt::format("/proc/self/fd/{}", file_.descriptor()); }
+
+std::optional<fs::path> write_file(const fs::path& path, const Content& content,
+                                   IfExists if_exists) {
   std::error_code error;
   if (fs::is_directory(path, error)) throw_file_error("write", path, EISDIR);
   if (path.has_parent_path()) {
     fs::create_directories(path.parent_path(), error);
     if (error) throw_file_error("create", path.parent_path(), error.value());
   }
-  const File file = File::create(path.parent_path() /
-                                 fmt::format(".stepscope-{}-{}.tmp", ::getpid(), monotonic_ns()));
+  const File file = create_hidden_file(path.parent_path());
   try {
     fill(file, path.extension() == ".gz", content);
     std::optional<fs::path> moved;
-    if (path_exists(path)) {
+    if (if_exists == IfExists::kRenameIt && path_exists(path)) {
       moved = free_numbered_name(path);
       if (::rename(path.c_str(), moved->c_str()) != 0) throw_file_error("rename", path, errno);
     }

@@ -2,19 +2,48 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+
+#include "base/text.hpp"
 
 namespace stepscope {
 
-void TraceWriter::write(Output& output, Nanos base_ns,
+void append_microseconds(fmt::memory_buffer& text, Nanos ns) {
+  ns = std::max<Nanos>(ns, 0);
+  const fmt::format_int whole(ns / 1000);
+  const auto digit = [&](Nanos unit) { return static_cast<char>('0' + ns / unit % 10); };
+  text.append(whole.data(), whole.data() + whole.size());
+  text.append(std::array{'.', digit(100), digit(10), digit(1)});
+}
+
+void TraceWriter::write(Output& output, Nanos base_ns, const Header& header,
                         const std::function<void(TraceWriter&)>& events) {
+  std::map<std::string, std::string> members = {{"displayTimeUnit", "\"ms\""}};
+  for (const auto& [key, value] : header) members[valid_utf8(key)] = value;
+  members["baseTimeNanoseconds"] = std::to_string(base_ns);
+  members.erase("schemaVersion");
+  members.erase("traceEvents");
   JsonWriter json(output, 2);
   TraceWriter writer(json, base_ns);
   json.object([&] {
     json.key("schemaVersion").value(1);
-    json.key("displayTimeUnit").value("ms");
-    json.key("baseTimeNanoseconds").value(base_ns);
+    for (const auto& [key, value] : members) json.key(key).literal(value);
     json.key("traceEvents").array([&] { events(writer); });
   });
+}
+
+void TraceWriter::copy(const TraceEvent& event, Nanos base_ns) {
+  constexpr std::string_view kKey = "\"ts\"";
+  const std::size_t key = event.json.find(kKey);
+  if (base_ns == base_ns_ || !event.start_ns || key == std::string_view::npos) {
+    return json_.literal(event.json);
+  }
+  fmt::memory_buffer text;
+  text.append(event.json.substr(0, key + kKey.size()));
+  text.push_back(':');
+  append_microseconds(text, *event.start_ns + (base_ns - base_ns_));
+  text.append(event.json.substr(event.json.find_first_of(",}", key)));
+  json_.literal({text.data(), text.size()});
 }
 
 void TraceWriter::name_process(std::int64_t pid, std::string_view name) {
@@ -51,12 +80,10 @@ void TraceWriter::metadata(std::string_view what, Track track, std::string_view 
   });
 }
 
-// Written from the integer: a double would lose nanoseconds after a few months.
 void TraceWriter::microseconds(std::string_view key, Nanos ns) {
-  ns = std::max<Nanos>(ns, 0);
-  std::array<char, 32> text{};
-  const char* end = fmt::format_to(text.data(), "{}.{:03}", ns / 1000, ns % 1000);
-  json_.key(key).literal({text.data(), end});
+  fmt::memory_buffer text;
+  append_microseconds(text, ns);
+  json_.key(key).literal({text.data(), text.size()});
 }
 
 }  // namespace stepscope

@@ -6,6 +6,7 @@
 
 #include "base/clock.hpp"
 #include "base/json_writer.hpp"
+#include "trace/trace_reader.hpp"
 
 namespace stepscope {
 
@@ -18,8 +19,20 @@ class TraceWriter {
   };
   using Members = std::function<void(JsonWriter&)>;
 
+  // Top-level keys, each with its value as JSON. Of two with one key, the later holds.
+  using Header = std::vector<std::pair<std::string, std::string>>;
+
   // Writes a whole trace, whose events `events` adds. No event may begin before `base_ns`.
-  static void write(Output& output, Nanos base_ns, const std::function<void(TraceWriter&)>& events);
+  static void write(Output& output, Nanos base_ns, const Header& header,
+                    const std::function<void(TraceWriter&)>& events);
+
+  Nanos base_ns() const { return base_ns_; }
+
+  // An event that is strict JSON already.
+  void event(std::string_view json) { json_.literal(json); }
+
+  // An event of a trace whose times count from `base_ns`.
+  void copy(const TraceEvent& event, Nanos base_ns);
 
   void name_process(std::int64_t pid, std::string_view name);
   void name_thread(Track track, std::string_view name);
@@ -36,5 +49,8 @@ class TraceWriter {
   JsonWriter& json_;
   Nanos base_ns_;
 };
+
+// Appends nanoseconds as microseconds with three decimals. A double would lose the last of them.
+void append_microseconds(fmt::memory_buffer& text, Nanos ns);
 
 }  // namespace stepscope

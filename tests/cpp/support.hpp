@@ -90,13 +90,4 @@ class Scripted {
   Nanos now = monotonic_ns();
 };
 
-template <typename Write>
-std::string text_from(Write&& write) {
-  std::string text;
-  Output output([&](std::string_view block) { text += block; });
-  write(output);
-  output.flush();
-  return text;
-}
-
 }  // namespace stepscope::test

@@ -1,10 +1,14 @@
 import os
+import signal
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
 import pytest
+
+# A shell ignores Ctrl-C for a job in the background, and the tests' processes would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 LAUNCHER_VARIABLES = ("STEPSCOPE_", "SLURM_", "OMPI_", "PMI", "TORCHELASTIC_", "MASTER_")
 
@@ -17,7 +21,13 @@ def _clean_surroundings(tmp_path, monkeypatch):
         if name.startswith(LAUNCHER_VARIABLES) or name in {"RANK", "WORLD_SIZE", "LOCAL_RANK"}:
             monkeypatch.delenv(name)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("STEPSCOPE_CACHE", str(Path(__file__).parents[2] / "build/bridges"))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(params=["native", "torch"])
+def engine(request):
+    return request.param
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What the tests share."""
 
+import gzip
 import json
 import os
 import subprocess
@@ -64,6 +65,35 @@ def only_rank(path="run"):
 
 def steps(path="run"):
     return only_rank(path)["steps"]
+
+
+def trace(path):
+    opener = gzip.open if str(path).endswith(".gz") else open
+    with opener(path, "rt", encoding="utf-8") as file:
+        return strict_json(file.read())
+
+
+def spans(path, *categories):
+    events = trace(path)["traceEvents"]
+    return [event for event in events if event["ph"] == "X" and event.get("cat") in categories]
+
+
+def marks(path):
+    """The numbers of a trace's steps."""
+    names = [span["name"] for span in spans(path, "user_annotation", "cpu_op")]
+    return sorted(int(name[13:]) for name in names if name.startswith("ProfilerStep#"))
+
+
+def windows(path="run"):
+    return [(each["first_step"], each["last_step"]) for each in only_rank(path)["windows"]]
+
+
+def calls(path="run"):
+    return {row["name"]: row["calls"] for row in stepscope.load(path).ops}
+
+
+def warnings_in(stderr):
+    return [line for line in stderr.splitlines() if line.startswith("stepscope: warning")]
 
 
 def one_line(text):

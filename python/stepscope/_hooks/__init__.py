@@ -30,7 +30,7 @@ def install(trouble: Callable[[str, str], None]) -> None:
 
     collection = _core.hook("collection")
     gc.callbacks.append(collection)
-    patches.on_undo(lambda: collection in gc.callbacks and gc.callbacks.remove(collection))
+    patches.on_undo(lambda: gc.callbacks.remove(collection) if collection in gc.callbacks else None)
     for module, what, place in PLACES:
         patches.on_undo(after_import(module, functools.partial(attach, what, place)))
 

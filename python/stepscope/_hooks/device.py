@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
 from typing import Any
 
-_KINDS = ("cuda", "npu", "xpu")  # ROCm is "cuda" too
+KINDS = ("cuda", "npu", "xpu")  # ROCm is "cuda" too
 
 
 class Events:
@@ -46,16 +47,21 @@ def facts() -> dict[str, str]:
     }
 
 
+def started_kinds() -> Iterator[tuple[str, Any]]:
+    """The kinds of accelerator that the job has initialised, each with its module."""
+    for kind in KINDS:
+        api = getattr(sys.modules.get("torch"), kind, None)
+        if api is not None and hasattr(api, "memory_allocated") and api.is_initialized():
+            yield kind, api
+
+
 def _in_use() -> tuple[Any, list[int]]:
     """A device module such as ``torch.cuda``, and its devices with tensors, the fullest first.
 
     Not the current device: a job on ``cuda:1`` may never have touched that one, and an event
     there would create a context.
     """
-    for kind in _KINDS:
-        api = getattr(sys.modules.get("torch"), kind, None)
-        if api is None or not hasattr(api, "memory_allocated") or not api.is_initialized():
-            continue
+    for _, api in started_kinds():
         held = {index: api.memory_allocated(index) for index in range(api.device_count())}
         if indices := sorted((i for i in held if held[i] > 0), key=lambda i: -held[i]):
             return api, indices

@@ -7,6 +7,7 @@ Dynamo does after the graph has run, and which the core notices.
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable
 from types import ModuleType
 
@@ -22,6 +23,8 @@ class _Assigned:
 _assigned = _Assigned()
 _begin = _core.hook("optimizer_begin")
 _end = _core.hook("optimizer_end")
+_announce = _core.hook("announce")
+_once = Patches()
 _being_traced: Callable[[], bool] = bool
 _core.watch_assignments(_assigned, "begin", _begin)
 _core.watch_assignments(_assigned, "end", _core.hook("optimizer_end_in_graph"))
@@ -37,8 +40,28 @@ def _before_step(optimizer: object, _args: object, _kwargs: object) -> None:
 def _after_step(optimizer: object, _args: object, _kwargs: object) -> None:
     if _being_traced():
         _assigned.end = optimizer
-    else:
-        _end(optimizer)
+    elif _end(optimizer):
+        _announce_after_range()
+
+
+def _announce_after_range() -> None:
+    """Lets a window open or close as soon as torch's range around the step has ended.
+
+    Inside it, the range would belong to two windows, and torch.profiler would end it in memory
+    that it has freed. If the range never ends, as in compiled code, the next hook catches up.
+    """
+    _once.undo()
+    packet = sys.modules["torch"].ops.profiler._record_function_exit
+    end_range = packet._RecordFunction
+    thread = threading.get_ident()
+
+    def end_and_announce(record: object) -> None:
+        end_range(record)
+        if threading.get_ident() == thread:
+            _once.undo()
+            _announce()
+
+    _once.replace(packet, "_RecordFunction", end_and_announce)
 
 
 def place(patches: Patches, torch: ModuleType) -> None:
@@ -47,5 +70,6 @@ def place(patches: Patches, torch: ModuleType) -> None:
     optimizer = sys.modules["torch.optim.optimizer"]
     patches.on_undo(optimizer.register_optimizer_step_pre_hook(_before_step).remove)
     patches.on_undo(optimizer.register_optimizer_step_post_hook(_after_step).remove)
+    patches.on_undo(_once.undo)
     # Not its step(), which Dynamo can trace if scaling is off. This reads a tensor, so it cannot.
     patches.wrap(torch.amp.GradScaler, "_maybe_opt_step", "scaler_step")

@@ -29,6 +29,21 @@ def check_hooks(stepscope: Any, torch: Any) -> None:
     say("ok", f"torch {torch.__version__}: a trial run found its steps and phases.")
 
 
+def check_bridge(stepscope: Any, torch: Any, build: bool) -> None:
+    bridge = importlib.import_module("stepscope._engines.bridge")
+    if not build and not bridge.cached_path().exists():
+        bridge._compiler()
+        say("note", "The native engine's bridge is compiled at its first use, or now by --build.")
+        return
+    path = bridge.build()
+    stepscope._core.load_bridge(path)
+    with stepscope.profile(engine="native") as profile:
+        torch.ones(1).neg()
+    if "aten::neg" not in [row.key for row in profile.key_averages()]:
+        raise RuntimeError(f"{path} reports no operators; delete it")
+    say("ok", f"The native engine records operators, through {path}.")
+
+
 def main() -> None:
     for name in ("STEPSCOPE_DISABLE", "STEPSCOPE_LAUNCH"):
         os.environ.pop(name, None)
@@ -48,6 +63,14 @@ def main() -> None:
         check_hooks(sys.modules["stepscope"], torch)
     except Exception as error:
         say("FIX", f"A trial run with torch {torch.__version__} failed: {error}. Use 2.4 or later.")
+    try:
+        check_bridge(sys.modules["stepscope"], torch, "build" in sys.argv[1:])
+    except Exception as error:
+        say(
+            "FIX",
+            f"The native engine is not to be had: {error}. Install g++ 10 or later, or name a "
+            "compiler in CXX. Until then windows use the torch engine, which costs more.",
+        )
     if torch.cuda.is_available():
         say("ok", f"{torch.cuda.device_count()} GPU(s): phases get device times.")
     else:

@@ -1,24 +1,30 @@
-#include "cli/selection.hpp"
+#include "run/ranks.hpp"
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 
 #include "base/text.hpp"
+#include "format/layout.hpp"
 #include "stepscope/error.hpp"
 
-namespace stepscope::cli {
+namespace stepscope {
 
-StepRange parse_steps(std::string_view text) {
-  const StepRange all;
-  if (const auto sides = split(text, ':'); sides.size() == 2) {
-    const auto start = trim(sides[0]).empty() ? all.start : parse_integer(trim(sides[0]));
-    const auto end = trim(sides[1]).empty() ? all.end : parse_integer(trim(sides[1]));
-    if (start && end && *start < *end) return {*start, *end};
-  }
-  throw Error(fmt::format(
-      "--steps takes START:END with END after START, as in 10:13 for steps 10 to 12, not \"{}\"",
-      text));
+bool includes(const Ranks& ranks, int rank) {
+  return !ranks || std::ranges::find(*ranks, rank) != ranks->end();
+}
+
+void check_ranks(const Ranks& ranks) {
+  if (!ranks || (!ranks->empty() && std::ranges::min(*ranks) >= 0)) return;
+  throw std::invalid_argument(
+      fmt::format("ranks must be \"all\" or hold at least one rank, none negative; got [{}]",
+                  fmt::join(*ranks, ", ")));
+}
+
+void check_every(std::int64_t every) {
+  if (every < 1)
+    throw std::invalid_argument(fmt::format("every must be at least 1, not {}", every));
 }
 
 std::vector<int> parse_ranks(std::string_view text) {
@@ -35,4 +41,4 @@ std::vector<int> parse_ranks(std::string_view text) {
   return {ranks.begin(), ranks.end()};
 }
 
-}  // namespace stepscope::cli
+}  // namespace stepscope

@@ -1,0 +1,105 @@
+"""Chooses the engine of each window. The native one is the core's; the others need Python."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+
+from .. import _notices
+from .._hooks import device
+from . import bridge, foreign
+from .npu import NpuEngine
+from .request import Request
+from .rivals import Rivals
+from .torch_profiler import TorchEngine
+
+__all__ = ["Engines", "Request"]
+
+
+class Engines:
+    """The engines of one run or profile."""
+
+    def __init__(
+        self, request: Request, *, keeps_results: bool = False, alone: bool = False
+    ) -> None:
+        self._request = request
+        self._may_start_device = alone
+        self.last: foreign.Engine | None = None
+        self._rank = 0
+        self.keeps_results = keeps_results
+        self.tensorboard_dir: str | None = None
+        self.record_shapes = bool(request.flags.get("record_shapes"))
+        self.max_events = request.max_events
+
+    def on_rank(self, rank: int) -> Engines:
+        self._rank = rank
+        return self
+
+    def get_ready(self) -> None:
+        """Builds the bridge if it is likely to be needed."""
+        importlib.import_module("torch")
+        if self._choose()[0] == "native":
+            bridge.load()
+
+    def make(self) -> foreign.Engine | None:
+        """``None`` for the native engine."""
+        name, accelerator = self._choose()
+        self.last = None
+        if name == "native" and bridge.load():
+            if Rivals.seem_active():
+                _notices.notice(
+                    "rival",
+                    "the script's own torch.profiler is recording too, so the times of "
+                    "operators in stepscope's window include its cost.",
+                )
+            return None
+        engine: foreign.Engine
+        if name == "npu":
+            engine = NpuEngine(self._request, self.tensorboard_dir, self._rank)
+        else:
+            engine = TorchEngine(self._request, accelerator)
+        if self.keeps_results:
+            self.last = engine
+        return engine
+
+    def take_last(self) -> foreign.Engine | None:
+        last, self.last = self.last, None
+        return last
+
+    def _choose(self) -> tuple[str, str | None]:
+        """An engine, and the kind of accelerator whose kernels it is to record."""
+        request = self._request
+        if request.engine == "native":
+            return "native", None
+        if request.activities is None:
+            accelerator = self._accelerator()
+        else:
+            asked = sorted(request.activities - {"cpu"})
+            accelerator = next((kind for kind in asked if _is_present(kind)), None)
+            if asked and accelerator is None:
+                _notices.notice(
+                    "no device",
+                    f"device data missing: activities asks for {' and '.join(asked)}, and torch "
+                    "sees no such device. Windows hold the host's operators only.",
+                )
+        if request.engine != "auto":
+            return request.engine, accelerator
+        if accelerator == "npu":
+            return "npu", accelerator
+        return "torch" if accelerator or request.needs_profiler() else "native", accelerator
+
+    def _accelerator(self) -> str | None:
+        for kind, _ in device.started_kinds():
+            return kind
+        # A window that opens before the job has done anything cannot wait to see what it uses.
+        if self._may_start_device or not _notices.has_trained():
+            return next((kind for kind in device.KINDS if _is_present(kind)), None)
+        return None
+
+
+def _is_present(kind: str) -> bool:
+    # Not is_available(): that starts CUDA's driver.
+    api = getattr(sys.modules["torch"], kind, None)
+    if api is None or not hasattr(api, "device_count"):
+        return kind not in device.KINDS  # torch.profiler will know.
+    return bool(api.device_count() > 0)

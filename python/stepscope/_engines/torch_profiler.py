@@ -1,0 +1,61 @@
+"""The ``torch`` engine: torch.profiler, for device kernels, stacks and memory."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+
+from .._core import Error
+from . import foreign
+from .request import Request
+
+
+class TorchEngine(foreign.Engine):
+    """Only stopping and exporting happen on the training thread; torch allows neither elsewhere."""
+
+    name = "torch"
+
+    def __init__(self, request: Request, accelerator: str | None) -> None:
+        super().__init__()
+        self._request = request
+        self._accelerator = accelerator
+        self.records_device = accelerator is not None
+
+    def _prepare(self) -> None:
+        profiler = sys.modules["torch"].profiler
+        members = {
+            name.lower(): each for name, each in profiler.ProfilerActivity.__members__.items()
+        }
+        asked = self._request.activities
+        names = {"cpu"} if asked is None or "cpu" in asked or not self._accelerator else set()
+        if self._accelerator:
+            names.add(self._accelerator)
+        configured = self._request.configured_activities
+        plain = {members.get(name, members["privateuse1"]) for name in names}
+        plain -= {activity for settings in configured for activity in settings}
+        self.profiler = profiler.profile(activities=[*plain, *configured], **self._request.flags)
+        self.profiler.prepare_trace()
+
+    def _start(self) -> None:
+        self.profiler.start_trace()
+
+    def _stop(self) -> None:
+        if not self._started:  # torch has no other way out of a warm-up.
+            self.profiler.start_trace()
+        self.profiler.stop_trace()
+
+    def _export(self) -> foreign.Trace:
+        folder = tempfile.mkdtemp(prefix="stepscope-")
+        path = os.path.join(folder, "trace.json")
+        try:
+            self.profiler.export_chrome_trace(path)
+            if not os.path.exists(path):
+                raise Error(
+                    f"torch.profiler wrote no trace to {folder}. Point TMPDIR at free space"
+                )
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        return foreign.Trace(path, folder, [])

@@ -1,0 +1,163 @@
+"""What torch knows of its devices' memory. Nothing here starts a device or waits for one."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from ._hooks.device import KINDS, started_kinds
+
+Device = tuple[str | None, int]
+"""A kind such as "cuda", or ``None`` for the one in use, and an index."""
+
+_POLL_SECONDS = 1.0
+_MOST_WATTS = 5000  # torch gives milliwatts, but its older ROCm builds give watts.
+
+
+class Reading(NamedTuple):
+    name: str
+    nvml_uuid: str
+    allocated: int | None
+    reserved: int | None
+    peak: int | None
+    retries: int | None
+    total: int | None
+    gauges: list[tuple[str, float]]
+
+
+def parse_devices(devices: Iterable[Any] | None) -> list[Device] | None:
+    if devices is None:
+        return None
+    parsed: list[Device] = []
+    single = isinstance(devices, str) or not isinstance(devices, Iterable)
+    for device in [devices] if single else devices:
+        match = re.fullmatch(rf"(?:({'|'.join(KINDS)}):)?(\d+)|cpu", str(device))
+        if match is None:
+            raise ValueError(f'devices must hold indices or names such as "cuda:0", not {device!r}')
+        if match[2] is not None:
+            parsed.append((match[1], int(match[2])))
+    return parsed
+
+
+class Meter:
+    """Reads the named devices, or else those on which the process holds memory."""
+
+    def __init__(self, devices: list[Device] | None = None, *, gauges: bool = False) -> None:
+        self._named = devices
+        self._wants_gauges = gauges
+        self._cards: dict[str, _Card] = {}
+        self._next_search = 0.0
+        self._poller: threading.Thread | None = None
+
+    def read(self) -> list[Reading]:
+        if not self._cards or time.monotonic() >= self._next_search:
+            self._search()
+        return [card.read() for card in self._cards.values()]
+
+    def _search(self) -> None:
+        self._next_search = time.monotonic() + _POLL_SECONDS
+        for kind, api in started_kinds():
+            for index in range(api.device_count()):
+                name = f"{kind}:{index}"
+                if name not in self._cards and self._is_ours(kind, api, index):
+                    self._cards = {**self._cards, name: _Card(kind, api, index)}
+        others = any(not card.is_nvidia for card in self._cards.values())
+        if self._wants_gauges and others and self._poller is None:
+            arguments = (weakref.ref(self),)
+            self._poller = threading.Thread(
+                target=_poll, args=arguments, name="stepscope", daemon=True
+            )
+            self._poller.start()
+
+    def _is_ours(self, kind: str, api: Any, index: int) -> bool:
+        if self._named is not None:
+            return (kind, index) in self._named or (None, index) in self._named
+        stats = _Stats(api, index)
+        return bool(stats.of("reserved_bytes.all.current") or stats.of("allocated_bytes.all.peak"))
+
+
+class _Stats:
+    """The allocator's figures, by torch's dotted names."""
+
+    def __init__(self, api: Any, index: int) -> None:
+        # memory_stats() flattens and sorts a hundred of them.
+        nested = getattr(api, "memory_stats_as_nested_dict", None)
+        self._figures = (nested(index) if nested else None) or api.memory_stats(index)
+
+    def of(self, name: str) -> int | None:
+        found = self._figures
+        for part in [name] if name in found else name.split("."):
+            if (found := found.get(part)) is None:
+                return None
+        return int(found)
+
+
+class _Card:
+    def __init__(self, kind: str, api: Any, index: int) -> None:
+        self._api = api
+        self._index = index
+        self._name = f"{kind}:{index}"
+        properties = api.get_device_properties(index)
+        self._total = getattr(properties, "total_memory", None)
+        self.is_nvidia = kind == "cuda" and not sys.modules["torch"].version.hip
+        self._uuid = _nvml_uuid(properties, index) if self.is_nvidia else ""
+        self._gauges: list[tuple[str, float]] = []
+
+    def read(self) -> Reading:
+        stats = _Stats(self._api, self._index)
+        return Reading(
+            self._name,
+            self._uuid,
+            stats.of("allocated_bytes.all.current"),
+            stats.of("reserved_bytes.all.current"),
+            stats.of("allocated_bytes.all.peak"),
+            stats.of("num_alloc_retries"),
+            self._total,
+            self._gauges,
+        )
+
+    def poll(self) -> None:
+        """What NVML would say, as far as torch offers it. Each of these calls may be slow."""
+        gauges = []
+        with contextlib.suppress(Exception):
+            free, total = self._api.mem_get_info(self._index)
+            gauges += [(f"memory/{self._name}/used", float(total - free))]
+            gauges += [(f"memory/{self._name}/total", float(total))]
+        for name in ("utilization", "temperature"):
+            with contextlib.suppress(Exception):
+                gauges += [
+                    (f"device/{self._name}/{name}", float(getattr(self._api, name)(self._index)))
+                ]
+        with contextlib.suppress(Exception):
+            if power := float(self._api.power_draw(self._index)):  # 0 stands for "not known"
+                gauges += [
+                    (f"device/{self._name}/power", power / 1000 if power > _MOST_WATTS else power)
+                ]
+        self._gauges = gauges
+
+
+def _nvml_uuid(properties: Any, index: int) -> str:
+    """NVML numbers its devices in another way than CUDA does, so only a UUID names one."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    entry = visible[index].strip() if index < len(visible) else ""
+    # The properties of a MIG instance may give its parent's.
+    if entry.startswith("MIG-") or (entry.startswith("GPU-") and not hasattr(properties, "uuid")):
+        return entry
+    return str(getattr(properties, "uuid", ""))
+
+
+def _poll(reference: weakref.ref[Meter]) -> None:
+    """Ends with the meter."""
+    while (meter := reference()) is not None:
+        for card in meter._cards.values():
+            if not card.is_nvidia:
+                card.poll()
+        del meter
+        time.sleep(_POLL_SECONDS)

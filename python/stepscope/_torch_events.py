@@ -1,0 +1,95 @@
+"""The core's sums and calls as torch's own classes, so that all code written for those works."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from . import _core
+
+_USER_RANGE, _ASYNC, _ON_DEVICE, _BACKWARD = 1, 2, 4, 8
+_STEP_MARK = "ProfilerStep#"
+
+
+def averages(rows: list[_core.Average], profile_memory: bool, device: str | None) -> Any:
+    util = _util()
+    device_types = importlib.import_module("torch.autograd").DeviceType
+    listed = util.EventList(use_device=device, profile_memory=profile_memory)
+    some_parent = util.FunctionEventAvg()  # A table asks only whether there is one.
+    for row in rows:
+        average = util.FunctionEventAvg()
+        vars(average).update(
+            key=row.name,
+            count=row.calls,
+            node_id=-1,
+            use_device=device,
+            is_async=bool(row.flags & _ASYNC),
+            is_user_annotation=bool(row.flags & _USER_RANGE),
+            device_type=device_types.CUDA if row.flags & _ON_DEVICE else device_types.CPU,
+            input_shapes=_shapes(row.shapes) if row.shapes else "",
+            overload_name="",
+            stack=[],
+            cpu_children=[],
+            cpu_parent=None if row.top_level else some_parent,
+            cpu_time_total=row.host_ns / 1000,
+            self_cpu_time_total=row.self_host_ns / 1000,
+            device_time_total=row.device_ns / 1000,
+            self_device_time_total=row.self_device_ns / 1000,
+            cpu_memory_usage=row.host_bytes,
+            self_cpu_memory_usage=row.self_host_bytes,
+            device_memory_usage=row.device_bytes,
+            self_device_memory_usage=row.self_device_bytes,
+        )
+        listed.append(average)
+    return listed
+
+
+def calls(rows: list[tuple[str, int, int, int, str, int, int]]) -> Any:
+    """Times count from the first call."""
+    util = _util()
+    rows.sort(key=lambda row: (row[1], -row[2]))
+    shapes_of = functools.cache(_shapes)
+    listed = util.EventList()
+    for number, (name, start, end, thread, shapes, sequence, flags) in enumerate(rows, 1):
+        event = util.FunctionEvent(
+            id=number,
+            name="ProfilerStep*" if name.startswith(_STEP_MARK) else name,
+            trace_name=name,
+            thread=thread,
+            fwd_thread=thread,
+            start_us=(start - rows[0][1]) / 1000,
+            end_us=(end - rows[0][1]) / 1000,
+            input_shapes=shapes_of(shapes or "[]"),
+            stack=[],
+            scope=7 if flags & _USER_RANGE else int(bool(flags & _BACKWARD)),
+            is_async=bool(flags & _ASYNC),
+            sequence_nr=sequence,
+            flops=0,
+        )
+        event.is_user_annotation = bool(flags & _USER_RANGE)
+        listed.append(event)
+    listed._build_tree()
+    return listed
+
+
+def joined(lists: list[Any], flags: Mapping[str, Any], device: str | None) -> Any:
+    listed = _util().EventList(
+        (event for events in lists for event in events),
+        use_device=device,
+        profile_memory="profile_memory" in flags,
+        with_flops="with_flops" in flags,
+    )
+    listed._tree_built = True
+    return listed
+
+
+def _shapes(text: str) -> list[list[int]]:
+    """torch's events, unlike its traces, give a list of tensors no shape."""
+    return [[] if dims and isinstance(dims[0], list) else dims for dims in json.loads(text)]
+
+
+def _util() -> Any:
+    return importlib.import_module("torch.autograd.profiler_util")

@@ -1,0 +1,31 @@
+#include "api/launched_observers.hpp"
+
+#include "base/host.hpp"
+#include "meters/memory_observer.hpp"
+#include "run/ranks.hpp"
+#include "run/run_dir.hpp"
+#include "stepscope/tensorboard_observer.hpp"
+#include "window/schedule.hpp"
+
+namespace stepscope {
+
+void add_launched_observers(std::vector<std::shared_ptr<Observer>>& observers,
+                            const decltype(WindowOptions::engines)& engines,
+                            const ReadDevices& read_devices) {
+  if (!environment(variable::kLaunch)) return;
+  const auto log_dir = environment(variable::kTensorBoard);
+  if (const auto schedule = environment(variable::kSchedule)) {
+    const auto ranks = environment(variable::kRanks);
+    observers.push_back(
+        make_window_observer({.schedule = parse_schedule(*schedule),
+                              .ranks = ranks ? Ranks(parse_ranks(*ranks)) : kAllRanks,
+                              .engines = engines}));
+  }
+  if (log_dir) {
+    observers.push_back(
+        std::make_shared<TensorBoardObserver>(TensorBoardOptions{.log_dir = *log_dir}));
+    observers.push_back(make_memory_observer(1, read_devices));
+  }
+}
+
+}  // namespace stepscope

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "bindings/python_calls.hpp"
+#include "window/engine.hpp"
+
+namespace stepscope::bindings {
+
+// `engines` is a stepscope._engines.Engines, which chooses the engine of each window.
+std::shared_ptr<EngineSource> to_engine_source(nb::object engines);
+
+// Throws Error if the library cannot be loaded. It is never unloaded.
+void load_bridge(const std::string& path);
+
+}  // namespace stepscope::bindings

@@ -1,0 +1,101 @@
+// Hands torch's operator callbacks to the core. This is the only code that includes torch's
+// headers: torch has no stable C++ interface, so it is compiled against the torch in use.
+// It must never be unloaded, since a range that is open at detach() still ends here.
+#include "bridge.h"
+
+#include <ATen/record_function.h>
+
+#include <new>
+#include <vector>
+
+namespace {
+
+// torch.profiler leaves longer lists out too.
+constexpr std::size_t kLongestTensorList = 30;
+
+const StepscopeCore* core = nullptr;
+at::CallbackHandle handle = 0;
+
+// It lives in the core's record of the call, so no call allocates.
+struct Context final : at::ObserverContext {
+  // NOLINTNEXTLINE(cert-dcl54-cpp,misc-new-delete-overloads): made only by placement new
+  static void operator delete(void* word) { core->release(word); }
+};
+static_assert(sizeof(Context) == sizeof(void*));
+
+void describe_tensor(const at::TensorBase& tensor, std::vector<std::int64_t>& words) {
+  const bool has_sizes = tensor.defined() && !tensor.is_nested() &&
+                         !tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides();
+  if (!has_sizes) return words.push_back(kStepscopeOtherInput);
+  // Not sizes(): a subclass may answer that in Python.
+  const auto sizes = tensor.unsafeGetTensorImpl()->sizes_default();
+  words.push_back(static_cast<std::int64_t>(tensor.scalar_type()));
+  words.push_back(static_cast<std::int64_t>(sizes.size()));
+  words.insert(words.end(), sizes.begin(), sizes.end());
+}
+
+void describe_input(const c10::IValue& input, std::vector<std::int64_t>& words) {
+  if (input.isTensor()) return describe_tensor(input.toTensor(), words);
+  if (input.isScalar()) return words.push_back(kStepscopeScalar);
+  if (!input.isList()) return words.push_back(kStepscopeOtherInput);
+  const auto list = input.toListRef();
+  if (!input.isTensorList()) {
+    const bool scalars = list.empty() || list.front().isScalar();
+    return words.push_back(scalars ? kStepscopeScalarList : kStepscopeOtherInput);
+  }
+  const std::size_t count = list.size() <= kLongestTensorList ? list.size() : 0;
+  words.push_back(kStepscopeTensorList);
+  words.push_back(static_cast<std::int64_t>(count));
+  for (std::size_t i = 0; i < count; ++i) describe_tensor(list[i].toTensor(), words);
+}
+
+template <bool WithInputs>
+std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& function) {
+  const bool backward = function.forwardThreadId() != 0;
+  StepscopeCall call{function.name(),
+                     function.seqNr(),
+                     backward ? function.forwardThreadId() : function.threadId(),
+                     nullptr,
+                     0,
+                     0};
+  if (function.scope() == at::RecordScope::USER_SCOPE) call.flags |= kStepscopeUserRange;
+  if (function.scope() == at::RecordScope::BACKWARD_FUNCTION) call.flags |= kStepscopeBackward;
+  if (backward) call.flags |= kStepscopeOfBackward;
+  if ((call.flags & kStepscopeUserRange) != 0 && function.isAsync()) call.flags |= kStepscopeAsync;
+  if constexpr (WithInputs) {
+    thread_local std::vector<std::int64_t> words;
+    words.clear();
+    for (const c10::IValue& input : function.inputs()) describe_input(input, words);
+    call.inputs = words.data();
+    call.input_words = words.size();
+  }
+  void* word = core->begin(&call);
+  return std::unique_ptr<at::ObserverContext>(word != nullptr ? ::new (word) Context : nullptr);
+}
+
+void on_end(const at::RecordFunction& /*function*/, at::ObserverContext* context) {
+  if (context != nullptr) core->end(context);
+}
+
+void attach(const StepscopeCore* table, int with_inputs) {
+  core = table;
+  const bool inputs = with_inputs != 0;
+  handle = at::addGlobalCallback(
+      at::RecordFunctionCallback(inputs ? on_start<true> : on_start<false>, on_end)
+          .needsInputs(inputs));
+}
+
+void detach() { at::removeCallback(handle); }
+
+const char* type_name(std::int64_t number) {
+  thread_local std::string name;
+  const auto view = c10::scalarTypeToTypeMeta(static_cast<c10::ScalarType>(number)).name();
+  return name.assign(view.data(), view.size()).c_str();
+}
+
+}  // namespace
+
+const StepscopeBridge* stepscope_bridge() {
+  static const StepscopeBridge table{attach, detach, type_name};
+  return &table;
+}

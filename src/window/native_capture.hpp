@@ -1,0 +1,28 @@
+#pragma once
+
+#include "window/engine.hpp"
+#include "window/op_log.hpp"
+
+namespace stepscope {
+
+struct StepMark {
+  std::int64_t step;
+  std::size_t thread;  // among the log's
+  Ticks start;
+  Ticks end;  // 0 if it did not end
+};
+
+struct NativeRecording {
+  std::shared_ptr<const OpLog> log;  // stopped
+  const StepscopeBridge* bridge;
+  std::vector<StepMark> marks;
+  Tail tail;
+  Ticks end;
+  TickScale scale;
+  bool record_shapes;
+};
+
+// Does no work until it is read.
+std::shared_ptr<const Capture> make_native_capture(NativeRecording recording);
+
+}  // namespace stepscope

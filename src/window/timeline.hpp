@@ -1,0 +1,46 @@
+// A window's events in memory, for sums and lists. Traces are written without it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/clock.hpp"
+
+namespace stepscope {
+
+struct Timeline {
+  enum Flag : std::uint8_t {
+    kUserRange = 1,
+    kAsync = 2,     // It may overlap others on its thread, so it is nobody's parent or child.
+    kOnDevice = 4,  // a kernel, a copy, or a user's range as the device saw it
+    kBackward = 8,
+  };
+
+  struct Event {
+    Nanos start_ns;
+    Nanos end_ns;
+    Nanos kernel_ns = 0;  // of the kernels and copies that it launched itself
+    std::uint32_t name;   // in `texts`
+    std::uint32_t shapes = 0;
+    std::int32_t sequence = -1;
+    std::uint8_t flags = 0;
+  };
+
+  struct Track {
+    std::int64_t thread;
+    std::vector<Event> events;  // by start; of two that start together, the longer first
+  };
+
+  struct Allocation {
+    Nanos time_ns;
+    std::int64_t host_bytes;  // negative if freed
+    std::int64_t device_bytes;
+  };
+
+  std::vector<std::string> texts = {""};  // names, and shapes as JSON; they need not be distinct
+  std::vector<Track> tracks;
+  std::vector<Allocation> allocations;  // by time
+};
+
+}  // namespace stepscope
