@@ -1,7 +1,8 @@
 """What always-on recording adds to a training step, beside the bare loop and TraceML.
 
 A process alternates short blocks of steps with and without the profiler. The figure is the median
-of the differences between a profiled block's median step and its two bare neighbours'.
+of the differences between a profiled block's median step and its two bare neighbours'. The
+arithmetic that fills a step is timed by itself and taken out, since its noise would hide the rest.
 """
 
 import argparse

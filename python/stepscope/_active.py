@@ -50,7 +50,7 @@ def start(
 
 
 def begin(started: _core.Session, observers: list[_core.Observer]) -> None:
-    """The observers begin, with those that ``stepscope run`` asks for, and so does the first step."""
+    """Begins the first step, these observers, and those that ``stepscope run`` asks for."""
     engines = _engines.Engines(_engines.Request("auto", None, None, {}))
     try:
         started.begin(observers, engines.on_rank, _memory.Meter(gauges=True).read)
@@ -99,9 +99,9 @@ def _describe() -> _setting.Setting | None:
         return None
     leave_note("trained")
     # A forked multiprocessing child leaves by os._exit, and runs only these finalizers.
-    if util := sys.modules.get("multiprocessing.util"):
-        if sys.modules["multiprocessing"].parent_process():
-            util.Finalize(None, _close_at_exit, exitpriority=0)
+    util = sys.modules.get("multiprocessing.util")
+    if util and sys.modules["multiprocessing"].parent_process():
+        util.Finalize(None, _close_at_exit, exitpriority=0)
     return _setting.describe()
 
 

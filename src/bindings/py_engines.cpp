@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -51,10 +52,11 @@ class ForeignEngine final : public Engine {
   std::shared_ptr<const Capture> stop(Tail tail) override {
     const nb::object trace = call("stop");
     const nb::object folder = trace.attr("to_delete");
-    return make_file_capture({nb::cast<fs::path>(trace.attr("path")),
-                              folder.is_none() ? fs::path() : nb::cast<fs::path>(folder),
-                              nb::cast<std::vector<std::string>>(trace.attr("command")), open_step_,
-                              tail});
+    return make_file_capture(
+        {nb::cast<fs::path>(trace.attr("path")),
+         folder.is_none() ? fs::path() : nb::cast<fs::path>(folder),
+         nb::cast<std::vector<std::string>>(trace.attr("command")), open_step_, tail,
+         nb::cast<decltype(ForeignTrace::true_names)>(trace.attr("true_names"))});
   }
 
  private:

@@ -28,6 +28,15 @@ bool is_bookkeeping(std::string_view name) {
          name == "aten::output_nr" || name == "aten::_version";
 }
 
+// The event's JSON, with another name.
+std::string with_name(const TraceEvent& event, std::string_view name) {
+  std::string json(event.json);
+  const std::string before = json_string(event.name);
+  const std::size_t key = json.find("\"name\"");
+  const std::size_t at = key == std::string::npos ? key : json.find(before, json.find(':', key));
+  return at == std::string::npos ? json : json.replace(at, before.size(), json_string(name));
+}
+
 class TimelineBuilder {
  public:
   void add(const TraceEvent& event, Nanos base_ns) {
@@ -161,7 +170,15 @@ class FileCapture final : public Capture {
       const bool host = is_operator(event) || event.category == "python_function" ||
                         event.category == "cpu_instant_event" || event.category == "fwdbwd";
       if (known.cut && host && event.start_ns >= known.cut) return;
-      visit(event, known.header.base_ns);
+      const auto name = event.category.ends_with("user_annotation") && event.external_id
+                            ? trace_.true_names.find(*event.external_id)
+                            : trace_.true_names.end();
+      if (name == trace_.true_names.end()) return visit(event, known.header.base_ns);
+      const std::string json = with_name(event, name->second);
+      TraceEvent renamed = event;
+      renamed.name = name->second;
+      renamed.json = json;
+      visit(renamed, known.header.base_ns);
     });
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,8 @@ struct ForeignTrace {
   std::vector<std::string> command = {};
   std::optional<std::int64_t> open_step = {};  // whose mark begins the tail
   Tail tail = Tail::kKeep;
+  // Of the users' ranges that the file misspells, by their external id.
+  std::map<std::int64_t, std::string> true_names = {};
 };
 
 // Throws Error.

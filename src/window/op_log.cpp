@@ -13,15 +13,15 @@
 namespace stepscope {
 namespace {
 
-// Each start of a log has a serial number of its own, by which a thread sees that its writer is
+// Each log has a serial number of its own, by which a thread sees that its writer is
 // out of date. None of this is ever destroyed: operators may run while the process exits.
 std::atomic<std::uint64_t> collecting_serial = 0;  // 0 while no log collects
+std::uint64_t last_serial = 0;
 bool use_counter = false;
 
 struct Collecting {
   std::mutex mutex;
   std::shared_ptr<OpLog> log;
-  std::uint64_t last_serial = 0;
 };
 
 Collecting*& collecting() {
@@ -63,8 +63,8 @@ class ThreadWriter {
     try {
       const std::lock_guard lock(collecting()->mutex);
       if (!collecting()->log) return nullptr;
-      if (current == nullptr || current->serial_ != collecting()->last_serial) {
-        owner.writer = std::make_unique<ThreadWriter>(collecting()->log, collecting()->last_serial);
+      if (current == nullptr || current->serial_ != collecting()->log->serial_) {
+        owner.writer = std::make_unique<ThreadWriter>(collecting()->log);
       }
       return current = owner.writer.get();
     } catch (const std::bad_alloc&) {
@@ -72,11 +72,10 @@ class ThreadWriter {
     }
   }
 
-  ThreadWriter(const std::shared_ptr<OpLog>& log, std::uint64_t serial)
-      : serial_(serial), log_(log) {
+  explicit ThreadWriter(const std::shared_ptr<OpLog>& log) : serial_(log->serial_), log_(log) {
     const std::int64_t tid = ::gettid();
     const std::lock_guard lock(log->mutex_);
-    // A log that was paused collects again under a new serial number.
+    // Another log may have collected while this one was paused.
     const auto known = std::ranges::find(log->shares_, tid, &OpLog::Share::tid);
     place_ = static_cast<std::size_t>(known - log->shares_.begin());
     if (known != log->shares_.end()) return;
@@ -198,7 +197,8 @@ bool OpLog::start() {
   const std::lock_guard lock(collecting()->mutex);
   if (collecting()->log) return false;
   collecting()->log = shared_from_this();
-  collecting_serial = ++collecting()->last_serial;
+  if (serial_ == 0) serial_ = ++last_serial;
+  collecting_serial = serial_;
   return true;
 }
 

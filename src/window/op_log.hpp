@@ -62,6 +62,7 @@ class OpLog : public std::enable_shared_from_this<OpLog> {
   std::size_t take(std::size_t records);
 
   std::shared_ptr<OpBudget> budget_;
+  std::uint64_t serial_ = 0;
   std::atomic<std::uint64_t> dropped_ = 0;
   mutable std::mutex mutex_;  // guards all below
   std::deque<Share> shares_;

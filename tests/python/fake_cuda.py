@@ -13,7 +13,11 @@ import torch
 class FakeCuda:
     INDEX = 1  # The job's tensors are here, and the current device is 0.
 
-    def __init__(self, monkeypatch):
+    def __init__(self, monkeypatch, cards=("id0", "id1")):
+        self.copies = 0
+        self.stats = {}
+        for index in range(len(cards)):
+            self.hold(index, 512 * (index == self.INDEX))
         self.busy_until = 0
         self.capturing = False
         self.frozen = False
@@ -23,7 +27,7 @@ class FakeCuda:
 
         class Event:
             def __init__(self, enable_timing=False):
-                device.require(enable_timing, "an event without timing")
+                self.timed = enable_timing
                 device.events_made += 1
                 self.done_at = None
 
@@ -37,6 +41,7 @@ class FakeCuda:
                 return not device.frozen and self.done_at <= time.monotonic_ns()
 
             def elapsed_time(self, end):
+                device.require(self.timed, "elapsed_time of an event without timing")
                 device.require(self.query() and end.query(), "elapsed_time of unfinished events")
                 return (end.done_at - self.done_at) / 1e6
 
@@ -57,13 +62,45 @@ class FakeCuda:
             "Event": Event,
             "CUDAGraph": Graph,
             "is_initialized": lambda: True,
-            "device_count": lambda: 2,
+            "device_count": lambda: len(cards),
             "memory_allocated": lambda index: 512 * (index == self.INDEX),
             "current_stream": lambda index=0: ("stream", index),
-            "get_device_properties": lambda index: SimpleNamespace(name="Fake", uuid=f"id{index}"),
+            "get_device_properties": lambda index: SimpleNamespace(
+                name="Fake", uuid=cards[index], total_memory=80 << 30
+            ),
+            "memory_stats_as_nested_dict": self.stats.get,
+            "reset_peak_memory_stats": lambda *_: self.require(False, "a reset of the peaks"),
             "synchronize": Event.synchronize,
         }.items():
             monkeypatch.setattr(torch.cuda, name, value)
+
+    def hold(self, index, allocated, peak=None, retries=0):
+        peak = peak or allocated
+        self.stats[index] = {
+            "allocated_bytes": {"all": {"current": allocated, "peak": peak}},
+            "reserved_bytes": {"all": {"current": 2 * peak, "peak": 2 * peak}},
+            "num_alloc_retries": retries,
+        }
+
+    def tensor(self, value):
+        """One that is on the device: reading it, or copying it with a wait, is a violation."""
+        fake = self
+
+        class OnDevice(torch.Tensor):
+            is_cpu = False
+            device = torch.device("cuda", self.INDEX)
+
+            def item(self):
+                fake.require(False, "reading a device tensor")
+
+            __float__ = cpu = tolist = item
+
+            def to(self, device, non_blocking=False):
+                fake.require(non_blocking, "a copy that waits")
+                fake.copies += 1
+                return self.as_subclass(torch.Tensor).clone()
+
+        return torch.as_tensor(value).as_subclass(OnDevice)
 
     def require(self, condition, violation):
         if not condition:

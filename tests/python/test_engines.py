@@ -101,7 +101,8 @@ def test_the_torch_engine_gives_way_to_the_scripts_own_profiler(script):
         entrance = torch.autograd.profiler._prepare_profiler
         # Ours warms up in step 3 and records 4 to 6, then 11 to 13.
         for wait, warmup in [(0, 5), (1, 1), (3, 1), (4, 1), (5, 0)]:
-            theirs = torch.profiler.profile(schedule=torch.profiler.schedule(wait=wait, warmup=warmup, active=3, repeat=1))
+            schedule = torch.profiler.schedule(wait=wait, warmup=warmup, active=3, repeat=1)
+            theirs = torch.profiler.profile(schedule=schedule)
             ours = ss.ProfilerObserver(ss.schedule(wait=3, warmup=1, active=3), engine="torch")
             with theirs, ss.Run("run", observers=[ours]) as run:
                 for _ in range(14):

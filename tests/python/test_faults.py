@@ -61,7 +61,8 @@ def test_death_in_backward_names_step_and_phase(script, number):
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         calls = itertools.count()
         def doomed(model):
-            model.weight.register_hook(lambda _: os.kill(os.getpid(), {number:d}) if next(calls) == 50 else None)
+            model.weight.register_hook(
+                lambda _: os.kill(os.getpid(), {number:d}) if next(calls) == 50 else None)
             return model
         train(100, doomed)
         """,

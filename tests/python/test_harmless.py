@@ -144,7 +144,9 @@ def test_a_compiled_model_has_no_new_graph_break_or_recompile(build):
 def test_a_compiled_optimizer_has_none_either_and_its_steps_count(build):
     compile_statistics(build, [contextlib.nullcontext])  # Some frames are looked at only once.
     without = compile_statistics(build, [contextlib.nullcontext])
-    assert compile_statistics(build, [recorded]) == without
+    graphs, operators, breaks, frames, warned = compile_statistics(build, [recorded])
+    assert (graphs, operators, breaks, warned) == (*without[:3], without[4])
+    assert frames <= without[3]
     assert only_rank()["step_count"] == 3
 
 

@@ -57,7 +57,8 @@ def test_losses_are_bit_identical(script):
         import torch
         torch.manual_seed(1)
         model = torch.nn.Sequential(
-            torch.nn.Linear(8, 16), torch.nn.BatchNorm1d(16), torch.nn.Dropout(), torch.nn.Linear(16, 1))
+            torch.nn.Linear(8, 16), torch.nn.BatchNorm1d(16),
+            torch.nn.Dropout(), torch.nn.Linear(16, 1))
         optimizer = torch.optim.AdamW(model.parameters())
         loader = torch.utils.data.DataLoader(torch.randn(64, 8), 8, shuffle=True, num_workers=2)
         for batch in [*loader, *loader]:

@@ -16,7 +16,8 @@ import stepscope as ss
 HOST = ("cpu_op", "user_annotation")
 ONE_WINDOW = """
     import torch, stepscope as ss
-    with ss.Run("run", observers=[ss.ProfilerObserver(ss.schedule(wait=1, warmup=0, active=1))]) as run:
+    observer = ss.ProfilerObserver(ss.schedule(wait=1, warmup=0, active=1))
+    with ss.Run("run", observers=[observer]) as run:
         for _ in range(4):
             torch.ones(1).neg()
             run.step()

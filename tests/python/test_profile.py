@@ -41,7 +41,8 @@ def test_torchs_recipe_runs_with_only_its_import_changed(script):
         with profile(activities=[ProfilerActivity.CPU], record_shapes=True) as prof:
             with record_function("model_inference"):
                 model(torch.ones(5, 4))
-        print(prof.key_averages(group_by_input_shape=True).table(sort_by="cpu_time_total", row_limit=10))
+        averages = prof.key_averages(group_by_input_shape=True)
+        print(averages.table(sort_by="cpu_time_total", row_limit=10))
         prof.export_chrome_trace("trace.json")
         """
     )
@@ -200,10 +201,10 @@ def test_stopping_in_warm_up_writes_nothing_and_says_why(engine, capfd):
 @pytest.mark.skipif(torch.__version__ < "2.5", reason="torch has no such method")
 def test_collection_can_be_toggled(engine):
     with ss.profile(activities=CPU, engine=engine) as prof:
-        for enabled in (True, False, True):
+        for enabled in (True, False) * 200:
             prof.toggle_collection_dynamic(enabled, CPU)
             X.neg()
-    assert negations(prof.key_averages()) == 2
+    assert negations(prof.key_averages()) == 200
 
 
 def test_inside_a_run_that_gets_the_windows_too():

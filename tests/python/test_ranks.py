@@ -49,7 +49,8 @@ def test_spawned_ranks_are_known_by_torch_distributed(script, method):
         import os
         def main(index):
             torch.distributed.init_process_group(
-                "gloo", init_method="file://" + os.path.abspath("store"), rank=1 - index, world_size=2)
+                "gloo", init_method="file://" + os.path.abspath("store"),
+                rank=1 - index, world_size=2)
             train(3 + index)
             torch.distributed.barrier()
         if __name__ == "__main__":

@@ -99,7 +99,8 @@ def test_a_new_run_closes_the_open_one():
 def test_off_means_off(argument, env):
     code = f"""if True:
         import gc, os, sys, stepscope as ss
-        state = lambda: (set(sys.modules), os.listdir("/proc/self/task"), sys.meta_path[:], gc.callbacks[:])
+        state = lambda: (set(sys.modules), os.listdir("/proc/self/task"),
+                         sys.meta_path[:], gc.callbacks[:])
         before = state()
         with ss.Run({argument}) as run, run.phase("a"), ss.phase("b"):
             run.log({{"a": 1}}), run.step(), ss.step()
@@ -138,6 +139,7 @@ def test_an_exception_is_the_attempts_failure():
     (attempt,) = only_rank()["attempts"]
     assert attempt["state"] == "failed"
     assert attempt["failure"] == {
+        "out_of_memory": None,
         **{"kind": "RuntimeError", "message": str(raised.value)},
         **{"step": 1, "phase": "forward"},
     }

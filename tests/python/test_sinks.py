@@ -71,10 +71,7 @@ def test_any_name_stays_itself_in_strict_json(engine, name):
 
     train(body, engine=engine, trace_file="t.json")
     names = [span["name"] for span in spans("t.json", "user_annotation")]
-    if engine == "native":
-        assert names.count(name) == 4
-    else:  # Kineto has replaced some characters before we see them.
-        assert sum(each[:3] == name[:3] for each in names) == 4
+    assert names.count(name) == 4
 
 
 def test_a_name_that_is_not_utf8_is_repaired(engine):

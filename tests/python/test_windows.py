@@ -314,7 +314,8 @@ def test_only_named_ranks_record_or_load_anything(script):
         """
         torch.distributed.init_process_group("gloo")
         train(40, torch.nn.parallel.DistributedDataParallel)
-        print(torch.distributed.get_rank(), "bridge-" in open("/proc/self/maps").read(), file=open("loaded", "a"))
+        loaded = "bridge-" in open("/proc/self/maps").read()
+        print(torch.distributed.get_rank(), loaded, file=open("loaded", "a"))
         """,
     )
     cycles = "wait=2,warmup=1,active=3,repeat=5"

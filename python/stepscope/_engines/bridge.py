@@ -13,13 +13,10 @@ import stat
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from .. import _core, _notices
 
-_SOURCES = [
-    Path(_core.__file__).with_name("_engines") / name for name in ("bridge.cpp", "bridge.h")
-]
+_SOURCES = [Path(__file__).with_name(name) for name in ("bridge.cpp", "bridge.h")]
 
 
 @functools.cache
@@ -54,13 +51,15 @@ def build() -> Path:
     path = cached_path()
     if path.exists():
         return path
-    compiler = _compiler()
+    _compiler()
     # The lock dies with its holder, and the next process takes over.
     with open(path.with_suffix(".lock"), "a") as lock:
         with contextlib.suppress(OSError):  # Without locks, each compiles its own.
             fcntl.flock(lock, fcntl.LOCK_EX)
         if not path.exists():
-            _compile(compiler, sys.modules["torch"], path)
+            version = sys.modules["torch"].__version__
+            _core.tell(f"compiling the operator bridge for torch {version}, once")
+            compile_against_torch(_SOURCES[0], path)
     return path
 
 
@@ -88,18 +87,18 @@ def _compiler() -> list[str]:
     raise _core.Error(f"no C++ compiler was found{f' ({named[0]}, from CXX)' if named else ''}")
 
 
-def _compile(compiler: list[str], torch: Any, path: Path) -> None:
+def compile_against_torch(source: Path, path: Path) -> None:
     import subprocess  # noqa: PLC0415
 
+    compiler, torch = _compiler(), sys.modules["torch"]
     root = Path(torch.__file__).parent
-    _core.tell(f"compiling the operator bridge for torch {torch.__version__}, once")
     with tempfile.TemporaryDirectory(dir=path.parent, prefix="building-") as folder:
         built = Path(folder, path.name)
         command = [
             *compiler,
             *("-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden", "-w"),
             f"-D_GLIBCXX_USE_CXX11_ABI={int(torch._C._GLIBCXX_USE_CXX11_ABI)}",
-            *(f"-I{root / 'include'}", str(_SOURCES[0]), "-o", str(built)),
+            *(f"-I{root / 'include'}", str(source), "-o", str(built)),
             *(f"-L{root / 'lib'}", "-ltorch_cpu", "-lc10"),
         ]
         done = subprocess.run(

@@ -18,6 +18,8 @@ class Trace(NamedTuple):
     """A temporary folder that holds it."""
     command: list[str]
     """That makes the file, if it is not there yet. The core runs it in the background."""
+    true_names: dict[int, str]
+    """Of the ranges that the file misspells, by their external id."""
 
 
 class Engine(abc.ABC):

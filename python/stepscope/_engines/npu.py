@@ -82,6 +82,7 @@ class NpuEngine(foreign.Engine):
             os.path.join(recording, "ASCEND_PROFILER_OUTPUT", "trace_view.json"),
             None if self._tensorboard_dir else self._folder,
             [sys.executable, "-c", _ANALYSE, recording],
+            {},
         )
 
     def _discard(self) -> None:

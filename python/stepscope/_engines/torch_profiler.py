@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import mmap
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -55,7 +57,27 @@ class TorchEngine(foreign.Engine):
                 raise Error(
                     f"torch.profiler wrote no trace to {folder}. Point TMPDIR at free space"
                 )
+            names = self._true_names() if _may_have_changed_names(path) else {}
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
-        return foreign.Trace(path, folder, [])
+        return foreign.Trace(path, folder, [], names)
+
+    def _true_names(self) -> dict[int, str]:
+        names = {}
+        for event in self.profiler.profiler.kineto_results.events():
+            if event.is_user_annotation():
+                try:
+                    name = event.name()
+                except UnicodeDecodeError as error:
+                    name = error.object.decode(errors="replace")
+                if not (name.isascii() and name.isprintable()) or '"' in name or "\\" in name:
+                    names[event.correlation_id()] = name
+        return names
+
+
+def _may_have_changed_names(path: str) -> bool:
+    """Kineto writes ' for ", / for a backslash, and "unknown" for a name beyond plain ASCII."""
+    suspect = rb""""user_annotation",\s*"name": "(?:unknown"|[^"]*['/\\])"""
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text:
+        return re.search(suspect, text) is not None
