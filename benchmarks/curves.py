@@ -41,7 +41,8 @@ def main():
                     found.append(1e6 * measure(folder, metrics) / STEPS / count)
         ours, theirs = map(statistics.median, costs.values())
         print(
-            f"{count:2} a step: {ours:.2f} µs a scalar, SummaryWriter {theirs:.1f} µs: 1/{theirs / ours:.0f}"
+            f"{count:2} a step: {ours:.2f} µs a scalar, "
+            f"SummaryWriter {theirs:.1f} µs: 1/{theirs / ours:.0f}"
         )
 
 

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import ctypes
 import multiprocessing
+import os
 import random
 import resource
 import statistics
@@ -53,8 +54,8 @@ def cost_per_event(name, library, duration):
     with stepscope.profile(engine="native") as counted:
         step()
     events = len(counted.events())
-    set_empty = ctypes.CDLL(library).set_empty_callback
-    added = {"floor": [], "native": [], "torch": []}
+    callbacks = ctypes.CDLL(library)
+    added = {"floor": [], "clocks": [], "native": [], "torch": []}
     deadline = time.monotonic() + duration
     while time.monotonic() < deadline:
         with (
@@ -63,14 +64,15 @@ def cost_per_event(name, library, duration):
         ):
             switches = {
                 "bare": lambda on: None,
-                "floor": set_empty,
+                "floor": callbacks.set_empty_callback,
+                "clocks": callbacks.set_clock_callback,
                 "native": lambda on: ours.toggle_collection_dynamic(on, CPU),
                 "torch": lambda on: theirs.toggle_collection_dynamic(on, CPU),
             }
             switches["native"](False)
             switches["torch"](False)
             for turn in range(100):
-                kinds = ["bare", "floor", "native"] + ["torch"] * (turn % 5 == 0)
+                kinds = ["bare", "floor", "clocks", "native"] + ["torch"] * (turn % 5 == 0)
                 times = {}
                 for kind in random.sample(kinds, len(kinds)):
                     switches[kind](True)
@@ -134,6 +136,8 @@ def main():
     parser.add_argument("--models", nargs="+", default=["operator-bound", "transformer"])
     parser.add_argument("--no-window", action="store_true", help="only the cost per event")
     options = parser.parse_args()
+    os.environ["TORCH_CPP_LOG_LEVEL"] = "ERROR"
+    os.environ["CPLUS_INCLUDE_PATH"] = str(Path(__file__).parents[1] / "src")
     with contextlib.ExitStack() as stack:
         library = Path(stack.enter_context(tempfile.TemporaryDirectory()), "empty.so")
         bridge.compile_against_torch(Path(__file__).with_name("empty_callback.cpp"), library)
@@ -143,9 +147,7 @@ def main():
                 print(f"{name}, {events} events a step")
                 for kind, (cost, spread) in costs.items():
                     ratio = cost / costs["floor"][0]
-                    print(
-                        f"  {kind:7} {cost:5.0f} ± {spread:2.0f} ns an event, {ratio:.2f} times the floor"
-                    )
+                    print(f"  {kind:7} {cost:5.0f} ± {spread:2.0f} ns: {ratio:.2f} of the floor")
             if options.no_window:
                 continue
             runs = [in_new_process(one_window, name, "native") for _ in range(3)]
@@ -158,8 +160,8 @@ def main():
             ]:
                 ours = statistics.median(run[figure] for run in runs)
                 print(
-                    f"  {label:24} {ours:9.4g} {unit}, torch.profiler {theirs[figure]:7.4g} {unit}: "
-                    f"1/{theirs[figure] / ours:.1f}",
+                    f"  {label:24} {ours:9.4g} {unit}, "
+                    f"torch.profiler {theirs[figure]:7.4g} {unit}: 1/{theirs[figure] / ours:.1f}",
                     flush=True,
                 )
 

@@ -90,9 +90,17 @@ class ThreadWriter {
 
  private:
   static constexpr std::uint32_t kNoText = TextIndex::kAbsent;
+  static constexpr unsigned kGuessBits = 10;
+  static constexpr std::uint32_t kHopeless = 16;  // misses, as at an address that torch reuses
+
+  struct Guess {
+    const char* text = "";
+    std::uint32_t id = 0;
+    std::uint32_t misses = 0;
+  };
 
   void* append(const StepscopeCall& call) noexcept {
-    const std::uint32_t name = intern(call.name);
+    const std::uint32_t name = intern_name(call.name);
     const std::uint32_t inputs = call.input_words == 0
                                      ? 0
                                      : intern({reinterpret_cast<const char*>(call.inputs),
@@ -101,6 +109,7 @@ class ThreadWriter {
       if (!make_room(name != kNoText && inputs != kNoText)) return nullptr;
     }
     OpRecord* record = next_++;
+    __builtin_prefetch(reinterpret_cast<const char*>(record) + 512, 1);
     record->context = record;  // Taken, until the bridge puts its own word here.
     record->name = name;
     record->inputs = inputs;
@@ -111,6 +120,17 @@ class ThreadWriter {
     record->start = read_ticks(use_counter);
     chunk_->commit(next_);
     return record;
+  }
+
+  // Most names lie at an address of their own, so one comparison confirms a guess by address.
+  std::uint32_t intern_name(const char* name) noexcept {
+    constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15U;
+    Guess& guess = guesses_[reinterpret_cast<std::uintptr_t>(name) * kOdd >> (64U - kGuessBits)];
+    if (guess.misses < kHopeless && std::strcmp(guess.text, name) == 0) return guess.id;
+    const std::uint32_t id = intern(name);
+    if (id != kNoText && guess.misses < kHopeless)
+      guess = {texts_.kept(name), id, guess.misses + 1};
+    return id;
   }
 
   std::uint32_t intern(std::string_view text) noexcept {
@@ -146,14 +166,14 @@ class ThreadWriter {
       constexpr std::size_t kSmallChunks = 4;
       const std::size_t wanted = chunks.size() < kSmallChunks ? OpChunk::kSmall : OpChunk::kLarge;
       const std::size_t granted = has_texts ? log->take(wanted) : 0;
-      if (auto chunk = granted > 0 ? OpChunk::make(granted) : nullptr) {
+      if (auto chunk = granted > 0 ? log->supply(granted) : nullptr) {
         chunks.push_back(chunk);
         chunk_ = std::move(chunk);
         next_ = chunk_->begin();
         end_ = next_ + chunk_->capacity();
         return true;
       }
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): counted below
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): counted below
     }
     log->dropped_.fetch_add(1, std::memory_order_relaxed);
     return false;
@@ -169,6 +189,7 @@ class ThreadWriter {
   TextIndex texts_;
   std::weak_ptr<OpLog> log_;
   std::size_t place_ = 0;
+  std::array<Guess, 1U << kGuessBits> guesses_{};
 };
 
 thread_local ThreadWriter* ThreadWriter::current = nullptr;
@@ -199,6 +220,8 @@ bool OpLog::start() {
   collecting()->log = shared_from_this();
   if (serial_ == 0) serial_ = ++last_serial;
   collecting_serial = serial_;
+  const std::lock_guard own(mutex_);
+  collects_ = true;
   return true;
 }
 
@@ -210,11 +233,30 @@ void OpLog::stop() {
     collecting_serial = 0;
     self.swap(collecting()->log);
   }
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  collects_ = false;
   for (Share& share : shares_) {
     share.at_stop.clear();
     for (const auto& chunk : share.chunks) share.at_stop.push_back(chunk->committed());
   }
+  lock.unlock();
+  supplier_.stop();
+}
+
+std::shared_ptr<OpChunk> OpLog::supply(std::size_t capacity) {
+  if (capacity != OpChunk::kLarge || !collects_) return OpChunk::make(capacity);
+  supplier_.start();
+  supplier_.wake();
+  return spare_ ? std::exchange(spare_, nullptr) : OpChunk::make(capacity);
+}
+
+void OpLog::make_spare() {
+  std::unique_lock lock(mutex_);
+  if (spare_) return;
+  lock.unlock();
+  auto chunk = OpChunk::make(OpChunk::kLarge);
+  lock.lock();
+  spare_ = std::move(chunk);
 }
 
 std::size_t OpLog::join() {

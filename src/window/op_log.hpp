@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "bridge/bridge.h"
+#include "record/background_thread.hpp"
 #include "window/op_chunk.hpp"
 
 namespace stepscope {
@@ -60,6 +61,8 @@ class OpLog : public std::enable_shared_from_this<OpLog> {
   };
 
   std::size_t take(std::size_t records);
+  std::shared_ptr<OpChunk> supply(std::size_t capacity);
+  void make_spare();
 
   std::shared_ptr<OpBudget> budget_;
   std::uint64_t serial_ = 0;
@@ -67,6 +70,10 @@ class OpLog : public std::enable_shared_from_this<OpLog> {
   mutable std::mutex mutex_;  // guards all below
   std::deque<Share> shares_;
   std::size_t granted_ = 0;
+  bool collects_ = false;
+  // Clearing a large chunk's pages would cost as much as all else, so the next is made ahead.
+  std::shared_ptr<OpChunk> spare_;
+  BackgroundThread supplier_{std::chrono::hours(1), [this] { make_spare(); }};
 };
 
 }  // namespace stepscope

@@ -15,12 +15,10 @@ class TextIndex {
  public:
   static constexpr std::uint32_t kAbsent = UINT32_MAX;
 
-  std::uint32_t find(std::string_view text) const noexcept {
-    for (std::size_t at = hash(text);; ++at) {
-      const Slot& slot = slots_[at & mask_];
-      if (slot.id == kAbsent || std::string_view(slot.data, slot.size) == text) return slot.id;
-    }
-  }
+  std::uint32_t find(std::string_view text) const noexcept { return slot_of(text).id; }
+
+  // The index's own copy of a text that it has, with a NUL after it.
+  const char* kept(std::string_view text) const noexcept { return slot_of(text).data; }
 
   // `text` must be absent. Returns `id`.
   std::uint32_t add(std::string_view text, std::uint32_t id) {
@@ -59,6 +57,13 @@ class TextIndex {
     }
     sum ^= word;
     return (sum ^ sum >> 32U) * kOdd >> 32U;
+  }
+
+  const Slot& slot_of(std::string_view text) const noexcept {
+    for (std::size_t at = hash(text);; ++at) {
+      const Slot& slot = slots_[at & mask_];
+      if (slot.id == kAbsent || std::string_view(slot.data, slot.size) == text) return slot;
+    }
   }
 
   void place(const Slot& slot) {

@@ -105,7 +105,8 @@ def test_points_reach_the_file_by_themselves_and_survive_sigkill(script, spawn):
         for step in range(50):
             run.log({"a": 1})
             run.step()
-        print([name for name in sys.modules if name.startswith(("tensorboard", "google.proto"))], flush=True)
+        heavy = ("tensorboard", "google.protobuf")
+        print([name for name in sys.modules if name.startswith(heavy)], flush=True)
         time.sleep(600)
         """
     )

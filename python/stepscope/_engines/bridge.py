@@ -40,7 +40,7 @@ def cached_path() -> Path:
     torch = sys.modules["torch"]
     abi = int(torch._C._GLIBCXX_USE_CXX11_ABI)
     # Builds from one commit, as by conda and PyPI, differ in their configuration.
-    library = Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"
+    library = Path(torch.__path__[0], "lib", "libtorch_cpu.so")
     build_id = f"{torch.version.git_version} {library.stat().st_size} {platform.machine()}"
     digest = hashlib.sha256(b"".join([build_id.encode(), *map(Path.read_bytes, _SOURCES)]))
     return _cache() / f"bridge-torch{torch.__version__}-abi{abi}-{digest.hexdigest()[:16]}.so"
@@ -91,7 +91,7 @@ def compile_against_torch(source: Path, path: Path) -> None:
     import subprocess  # noqa: PLC0415
 
     compiler, torch = _compiler(), sys.modules["torch"]
-    root = Path(torch.__file__).parent
+    root = Path(torch.__path__[0])
     with tempfile.TemporaryDirectory(dir=path.parent, prefix="building-") as folder:
         built = Path(folder, path.name)
         command = [
