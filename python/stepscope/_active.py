@@ -16,14 +16,16 @@ _automatic = False
 _earlier_error: object = None
 
 
-def start(
+def start(  # noqa: PLR0913
     dir: str | os.PathLike[str] | None,
     step_on: str,
     first_step: int,
     *,
     strict: bool = False,
     automatic: bool = False,
+    place: tuple[int, int] | None = None,
 ) -> _core.Session:
+    """``place`` is the rank and the world size, where a framework knows them."""
     global session, _automatic, _earlier_error  # noqa: PLW0603
     if session:
         session.close("replaced" if _automatic else "finished", "", "", exiting=False)
@@ -36,7 +38,7 @@ def start(
         strict=strict,
         automatic=automatic,
         spawned=bool(multiprocessing and multiprocessing.parent_process()),
-        describe=_describe,
+        describe=lambda: _describe(place),
         find_device=_find_device,
         read_devices=_memory.Meter().read,
         read_late=_tensors.Readout,
@@ -49,11 +51,11 @@ def start(
     return started
 
 
-def begin(started: _core.Session, observers: list[_core.Observer]) -> None:
+def begin(started: _core.Session, observers: list[_core.Observer], stage: str = "train") -> None:
     """Begins the first step, these observers, and those that ``stepscope run`` asks for."""
     engines = _engines.Engines(_engines.Request("auto", None, None, {}))
     try:
-        started.begin(observers, engines.on_rank, _memory.Meter(gauges=True).read)
+        started.begin(observers, stage, engines.on_rank, _memory.Meter(gauges=True).read)
     except BaseException as error:
         close(started, error)
         raise
@@ -94,7 +96,7 @@ def _trouble(topic: str, message: str) -> None:
         session.trouble(topic, message)
 
 
-def _describe() -> _setting.Setting | None:
+def _describe(place: tuple[int, int] | None) -> _setting.Setting | None:
     if _automatic and _setting.in_loader_worker():
         return None
     leave_note("trained")
@@ -102,7 +104,8 @@ def _describe() -> _setting.Setting | None:
     util = sys.modules.get("multiprocessing.util")
     if util and sys.modules["multiprocessing"].parent_process():
         util.Finalize(None, _close_at_exit, exitpriority=0)
-    return _setting.describe()
+    rank, world_size, facts = _setting.describe()
+    return (*(place or (rank, world_size)), facts)
 
 
 def _find_device() -> device.Events | None:

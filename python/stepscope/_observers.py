@@ -169,16 +169,19 @@ class DeviceMemoryObserver(_Builtin):
             devices on which this process holds memory.
     """
 
+    _offset = 0
+
     def __init__(self, *, every: int = 1, devices: Iterable[Any] | None = None) -> None:
         self.every = _arguments.integer("every", every)
         self._devices = _memory.parse_devices(devices)
         self._to_native()
 
     def wants_step(self, step: int) -> bool:
-        return step % self.every == 0
+        return (step + self._offset) % self.every == 0
 
     def _to_native(self) -> _core.Observer:
-        return _core.memory_observer(self.every, _memory.Meter(self._devices, gauges=True).read)
+        meter = _memory.Meter(self._devices, gauges=True)
+        return _core.memory_observer(self.every, self._offset, meter.read)
 
 
 _OURS = (ProfilerObserver, TensorBoardObserver, DeviceMemoryObserver)

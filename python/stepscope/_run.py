@@ -32,6 +32,9 @@ class Run:
         strict: Raise ``Error`` here, in ``step()`` and in ``close()`` instead of warning.
     """
 
+    _stage = "train"
+    _place: tuple[int, int] | None = None
+
     def __init__(  # noqa: PLR0913
         self,
         dir: str | os.PathLike[str] | None = None,
@@ -50,8 +53,10 @@ class Run:
         self._session: _core.Session | None = None
         if enabled and not _core.is_disabled():
             natives = _observers.to_native(listed, self)
-            self._session = _active.start(dir, step_on, first_step, strict=bool(strict))
-            _active.begin(self._session, natives)
+            self._session = _active.start(
+                dir, step_on, first_step, strict=bool(strict), place=self._place
+            )
+            _active.begin(self._session, natives, self._stage)
 
     @property
     def dir(self) -> Path | None:
@@ -126,6 +131,29 @@ class Run:
                 if error is None:
                     raise
                 _core.warn(f"while the run closed: {later!r}")
+
+
+class AdaptedRun(Run):
+    """A run with what only a framework's adapter can say."""
+
+    def __init__(  # noqa: PLR0913
+        self,
+        dir: str | os.PathLike[str] | None,
+        observers: Iterable[_observers.Observer],
+        first_step: int,
+        *,
+        stage: str = "train",
+        place: tuple[int, int] | None = None,
+        facts: Mapping[str, str] | None = None,
+    ) -> None:
+        self._stage, self._place = stage, place
+        super().__init__(dir, observers=observers, first_step=first_step)
+        for key, value in (facts or {}).items():
+            if self._session:
+                self._session.write_fact(key, value)
+
+    def saved_windows(self) -> list[Path]:
+        return self._session.saved_windows() if self._session else []
 
 
 def phase(name: str) -> AbstractContextManager[None]:

@@ -28,7 +28,23 @@ def describe() -> Setting:
             facts["process_groups"] = _process_groups(distributed)
     with contextlib.suppress(Exception):
         facts.update(device.facts())
-    return rank, world_size, facts
+    return rank, world_size, {**facts, **parallel_coordinates()}
+
+
+def parallel_coordinates() -> dict[str, str]:
+    """This rank's place along each of Megatron's axes, as ``rank/size``."""
+    state = sys.modules.get("megatron.core.parallel_state")
+    axes = {"tensor": "tensor_model", "pipeline": "pipeline_model", "data": "data"}
+    with contextlib.suppress(Exception):
+        if state and state.model_parallel_is_initialized():
+            return {
+                f"{name}_parallel": "/".join(
+                    str(getattr(state, f"get_{axis}_parallel_{figure}")())
+                    for figure in ("rank", "world_size")
+                )
+                for name, axis in axes.items()
+            }
+    return {}
 
 
 def in_loader_worker() -> bool:

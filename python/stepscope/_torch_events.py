@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,6 +46,20 @@ def averages(rows: list[_core.Average], profile_memory: bool, device: str | None
         )
         listed.append(average)
     return listed
+
+
+def check_table_options(options: Mapping[str, Any]) -> None:
+    """Raises now what ``table(**options)`` would raise after training."""
+    try:
+        row = _util().FunctionEventAvg()
+        row.count = 1
+        if sort_by := options.get("sort_by"):
+            getattr(row, re.sub("cuda|xpu", "device", sort_by))
+        _util().EventList().table(**options)
+    except (AttributeError, TypeError) as error:
+        raise ValueError(
+            f"sort_by_key or table_kwargs is not for torch's tables: {error}"
+        ) from None
 
 
 def calls(rows: list[tuple[str, int, int, int, str, int, int]]) -> Any:

@@ -9,7 +9,7 @@
 
 namespace stepscope {
 
-void add_launched_observers(std::vector<std::shared_ptr<Observer>>& observers,
+void add_launched_observers(std::vector<std::shared_ptr<Observer>>& observers, bool training,
                             const decltype(WindowOptions::engines)& engines,
                             const ReadDevices& read_devices) {
   if (!environment(variable::kLaunch)) return;
@@ -21,7 +21,7 @@ void add_launched_observers(std::vector<std::shared_ptr<Observer>>& observers,
                               .ranks = ranks ? Ranks(parse_ranks(*ranks)) : kAllRanks,
                               .engines = engines}));
   }
-  if (log_dir) {
+  if (log_dir && training) {
     observers.push_back(
         std::make_shared<TensorBoardObserver>(TensorBoardOptions{.log_dir = *log_dir}));
     observers.push_back(make_memory_observer(1, read_devices));

@@ -39,7 +39,7 @@ Run::Run(const RunOptions& options) : exceptions_at_start_(std::uncaught_excepti
   if (!options.enabled || environment_flag(variable::kDisable)) return;
   auto observers = options.observers;
   add_launched_observers(
-      observers, [](int /*rank*/) { return linked_engines(false, kDefaultMaxEvents); },
+      observers, true, [](int /*rank*/) { return linked_engines(false, kDefaultMaxEvents); },
       [] { return std::vector<DeviceMemory>(); });
   owned_ = Session::start({.dir = choose_run_dir(options.dir, false),
                            .first_step = options.first_step,

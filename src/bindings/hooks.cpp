@@ -87,10 +87,31 @@ nb::object scaler_step(PySession* owner, const HookCall& call) {
   return finish_call(*owner, std::move(result), [&] { owner->optimizers.end_at(mark, completed); });
 }
 
-nb::object in_phase(PySession* owner, NameId phase, const HookCall& call) {
-  const auto token = owner != nullptr ? owner->tracker.phase_begin(phase) : 0;
+nb::object within(PySession* owner, Session::Token token, const HookCall& call) {
   if (token == 0) return call.proceed();
   return finish_call(*owner, call.proceed(), [&] { owner->session->leave(token); });
+}
+
+nb::object in_phase(PySession* owner, NameId phase, const HookCall& call) {
+  return within(owner, owner != nullptr ? owner->tracker.phase_begin(phase) : 0, call);
+}
+
+nb::object data(PySession* owner, const HookCall& call) { return in_phase(owner, kData, call); }
+
+nb::object evaluation(PySession* owner, const HookCall& call) {
+  return within(owner, owner != nullptr ? owner->tracker.evaluation_begin() : 0, call);
+}
+
+nb::object communication(PySession* owner, const HookCall& call) {
+  return within(owner, owner != nullptr ? owner->tracker.communication_begin() : 0, call);
+}
+
+// A framework's method that stands for a root module's call, such as training_step.
+nb::object step_method(PySession* owner, const HookCall& call) {
+  if (owner == nullptr || !owner->tracker.wants_forward()) return call.proceed();
+  const bool trains = torch().is_grad_enabled().is(Py_True);
+  const auto token = owner->tracker.forward_begin({call.positional(0).ptr(), trains, trains, true});
+  return finish_call(*owner, call.proceed(), [&] { owner->tracker.forward_end(token); });
 }
 
 nb::object checkpoint(PySession* owner, const HookCall& call) {
@@ -174,6 +195,10 @@ constexpr auto kHooks = std::to_array<NamedHook>({
     {"optimizer_end", optimizer_end, Afterwards::kNothing},
     {"optimizer_end_in_graph", optimizer_end_in_graph, Afterwards::kNothing},
     {"announce", announce},
+    {"data", data},
+    {"evaluation", evaluation},
+    {"step_method", step_method},
+    {"communication", communication, Afterwards::kNothing},
     {"scaler_step", scaler_step},
     {"checkpoint", checkpoint, Afterwards::kNothing},
     {"compile_begin", compile_begin, Afterwards::kNothing},

@@ -101,8 +101,8 @@ void bind_observers(nb::module_& module) {
             std::make_shared<TensorBoardObserver>(TensorBoardOptions{log_dir, every, ranks})};
       },
       "log_dir"_a, "every"_a, "ranks"_a.none());
-  module.def("memory_observer", [](std::int64_t every, nb::object read) {
-    return ObserverHandle{make_memory_observer(every, to_read_devices(std::move(read)))};
+  module.def("memory_observer", [](std::int64_t every, std::int64_t offset, nb::object read) {
+    return ObserverHandle{make_memory_observer(every, to_read_devices(std::move(read)), offset)};
   });
   module.def("timing_tag", [](const std::string& name) { return timing_tag(name); });
 }

@@ -104,12 +104,17 @@ std::shared_ptr<PySession> start(const std::optional<fs::path>& dir, const std::
 }
 
 // The last two serve the observers that the launcher asks for.
-void begin(PySession& self, const std::vector<ObserverHandle>& handles, nb::object make_engines,
-           nb::object read_devices) {
+void begin(PySession& self, const std::vector<ObserverHandle>& handles, const std::string& stage,
+           nb::object make_engines, nb::object read_devices) {
   std::vector<std::shared_ptr<Observer>> observers;
   observers.reserve(handles.size());
   for (const ObserverHandle& handle : handles) observers.push_back(handle.observer);
-  add_launched_observers(observers, to_engines_of_rank(std::move(make_engines)),
+  const bool training = stage == "train";
+  if (!training) {
+    self.session->write_fact(format::fact::kStage, stage);
+    self.tracker.evaluation_is_the_work();
+  }
+  add_launched_observers(observers, training, to_engines_of_rank(std::move(make_engines)),
                          to_read_devices(std::move(read_devices)));
   self.tracker.begin(std::move(observers));
   self.session->raise_errors();
@@ -280,6 +285,7 @@ void bind_session(nb::module_& module) {
              self.session->observers().raise_error();
            })
       .def_prop_ro("steps_ended", [](const PySession& self) { return self.session->steps_ended(); })
+      .def("saved_windows", [](const PySession& self) { return self.session->saved_windows(); })
       .def("begin", begin)
       .def("rank", rank_of)
       .def("notice",

@@ -10,7 +10,7 @@
 #include "bindings/py_observers.hpp"
 #include "bindings/py_session.hpp"
 #include "window/averages.hpp"
-#include "window/native_engine.hpp"
+#include "window/file_capture.hpp"
 #include "window/profile.hpp"
 
 namespace stepscope::bindings {
@@ -98,6 +98,14 @@ void bind_results(nb::module_& module) {
       [](const std::vector<WindowHandle>& windows, bool by_shapes) {
         Averages averages(by_shapes);
         for (const WindowHandle& each : windows) averages.add(each.window->capture->timeline());
+        return averages.rows();
+      },
+      NoGil());
+  module.def(
+      "averages_of_files",
+      [](const std::vector<fs::path>& paths, bool by_shapes) {
+        Averages averages(by_shapes);
+        for (const fs::path& path : paths) averages.add(make_file_capture({path})->timeline());
         return averages.rows();
       },
       NoGil());

@@ -29,8 +29,8 @@ class FirstReading final : public LateNumber {
 
 class MemoryObserver final : public Observer, public StepListener {
  public:
-  MemoryObserver(std::int64_t every, ReadDevices read_devices)
-      : every_(every), read_devices_(std::move(read_devices)) {
+  MemoryObserver(std::int64_t every, std::int64_t offset, ReadDevices read_devices)
+      : every_(every), offset_(offset), read_devices_(std::move(read_devices)) {
     check_every(every);
   }
 
@@ -41,7 +41,7 @@ class MemoryObserver final : public Observer, public StepListener {
     session_->observers().add(*this);
   }
 
-  bool wants_step(std::int64_t step) override { return step % every_ == 0; }
+  bool wants_step(std::int64_t step) override { return (step + offset_) % every_ == 0; }
 
   void on_step_ending(Nanos /*now*/) override {
     if (!wants_step(session_->step())) return;
@@ -94,6 +94,7 @@ class MemoryObserver final : public Observer, public StepListener {
   }
 
   std::int64_t every_;
+  std::int64_t offset_;
   ReadDevices read_devices_;
   bool reads_devices_ = true;
   Session* session_ = nullptr;
@@ -103,8 +104,9 @@ class MemoryObserver final : public Observer, public StepListener {
 
 }  // namespace
 
-std::shared_ptr<Observer> make_memory_observer(std::int64_t every, ReadDevices read_devices) {
-  return std::make_shared<MemoryObserver>(every, std::move(read_devices));
+std::shared_ptr<Observer> make_memory_observer(std::int64_t every, ReadDevices read_devices,
+                                               std::int64_t offset) {
+  return std::make_shared<MemoryObserver>(every, offset, std::move(read_devices));
 }
 
 DeviceMemoryObserver::DeviceMemoryObserver(const DeviceMemoryOptions& options)

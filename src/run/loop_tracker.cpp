@@ -206,6 +206,18 @@ LoopTracker::Token LoopTracker::phase_begin(NameId phase) {
   return session_.enter(phase, phase == kCheckpoint ? monotonic_ns() : note_activity());
 }
 
+LoopTracker::Token LoopTracker::evaluation_begin() {
+  return evaluates_only_ || step_on_ == StepOn::kBatch ? 0 : phase_begin(kEval);
+}
+
+LoopTracker::Token LoopTracker::communication_begin() {
+  if (!started_ || !session_.on_training_thread()) return 0;
+  const NameId around = session_.stack().innermost_builtin();
+  const bool users_own = session_.stack().current() > kPaused;
+  if (users_own || (around != kOther && around != kOptimizer)) return 0;
+  return session_.enter(kCommunication, monotonic_ns());
+}
+
 // ---- Steps
 
 void LoopTracker::prepare_user_phase() {

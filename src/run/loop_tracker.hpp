@@ -71,8 +71,16 @@ class LoopTracker {
   void capture_end(const void* graph, Token token);
   void replayed(const void* graph);
 
-  // checkpoint, compile or replay.
+  // checkpoint, compile, data or replay.
   Token phase_begin(NameId phase);
+
+  // A framework's whole loop of evaluation.
+  Token evaluation_begin();
+  void evaluation_is_the_work() { evaluates_only_ = true; }
+
+  // A wait for other ranks. Inside a forward or backward pass it is part of that, so that the
+  // number of phases does not grow with the model.
+  Token communication_begin();
 
   // The script's own calls. Its first step() replaces automatic steps from then on.
   void prepare_user_phase();
@@ -111,6 +119,7 @@ class LoopTracker {
   bool started_ = false;
   std::vector<std::shared_ptr<Observer>> observers_;  // until they begin
   bool has_trained_ = false;
+  bool evaluates_only_ = false;
   bool just_stepped_ = false;  // automatically, and the next step has not done anything yet
 
   Batch batch_;

@@ -7,6 +7,8 @@
 #include <bit>
 #include <stdexcept>
 
+#include "format/layout.hpp"
+
 namespace stepscope {
 namespace {
 
@@ -278,6 +280,15 @@ void Session::checkpoint(const fs::path& path) {
 void Session::write_window(format::WindowRecord& window) {
   window.number = windows_++;
   if (is_live()) recorder_.write_window(window);
+}
+
+std::vector<fs::path> Session::saved_windows() const {
+  std::vector<fs::path> paths;
+  for (std::uint32_t number = 0; number < windows_ && !attempt_dir().empty(); ++number) {
+    fs::path path = format::window_path(attempt_dir(), number);
+    if (path_exists(path)) paths.push_back(std::move(path));
+  }
+  return paths;
 }
 
 void Session::write_fact(std::string_view key, std::string_view value) {

@@ -187,6 +187,9 @@ class Session {
   // Gives the window its number.
   void write_window(format::WindowRecord& window);
 
+  // The traces that are in the attempt's folder by now.
+  std::vector<fs::path> saved_windows() const;
+
   void wait(const std::function<void()>& work) const { options_.wait(work); }
 
   // ---- The attempt

@@ -5,8 +5,11 @@ import json
 import os
 import subprocess
 import time
+from pathlib import Path
 
 import stepscope
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 # The start of a script: train(n) does n steps of four samples.
 TRAINING = """

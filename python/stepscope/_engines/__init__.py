@@ -69,8 +69,8 @@ class Engines:
     def _choose(self) -> tuple[str, str | None]:
         """An engine, and the kind of accelerator whose kernels it is to record."""
         request = self._request
-        if request.engine == "native":
-            return "native", None
+        if request.engine in {"native", "npu"}:
+            return request.engine, None
         if request.activities is None:
             accelerator = self._accelerator()
         else:

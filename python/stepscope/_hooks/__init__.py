@@ -9,8 +9,8 @@ from types import ModuleType
 
 from .. import _core
 from .._startup._stepscope_imports import after_import
+from . import frameworks, places
 from .patches import Patches
-from .places import PLACES
 
 _patches: Patches | None = None
 
@@ -31,7 +31,7 @@ def install(trouble: Callable[[str, str], None]) -> None:
     collection = _core.hook("collection")
     gc.callbacks.append(collection)
     patches.on_undo(lambda: gc.callbacks.remove(collection) if collection in gc.callbacks else None)
-    for module, what, place in PLACES:
+    for module, what, place in places.PLACES + frameworks.PLACES:
         patches.on_undo(after_import(module, functools.partial(attach, what, place)))
 
 

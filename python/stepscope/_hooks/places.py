@@ -36,6 +36,11 @@ def _backward(patches: Patches, torch: ModuleType) -> None:
     patches.replace(variable, "_execution_engine", type(base.__name__, (base,), methods)())
 
 
+def _collectives(patches: Patches, torch: ModuleType) -> None:
+    if torch.distributed.is_available():
+        patches.wrap(torch._C._distributed_c10d.Work, "wait", "communication")
+
+
 def _save(patches: Patches, torch: ModuleType) -> None:
     patches.wrap(torch, "save", "checkpoint")
     # For a script that said `from torch import save` before the run began.
@@ -69,6 +74,7 @@ PLACES: list[tuple[str, str, Callable[[Patches, ModuleType], None]]] = [
     ("torch", "forward passes", _forward),
     ("torch", "backward passes", _backward),
     ("torch", "optimizer steps", optimizer.place),
+    ("torch", "collectives", _collectives),
     ("torch", "checkpoints", _save),
     ("torch", "CUDA graphs", _graphs),
     ("torch.distributed.checkpoint", "distributed checkpoints", _distributed_save),
