@@ -93,12 +93,12 @@ if(SKBUILD OR STEPSCOPE_PYTHON)
 endif()
 
 if(SKBUILD)
-  install(TARGETS _core LIBRARY DESTINATION stepscope)
-  install(FILES src/bridge/bridge.cpp src/bridge/bridge.h DESTINATION stepscope/_engines)
-  install(TARGETS stepscope_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
-else()
-  include(cmake/install.cmake)
+  install(TARGETS _core LIBRARY DESTINATION stepscope COMPONENT wheel)
+  install(FILES src/bridge/bridge.cpp src/bridge/bridge.h DESTINATION stepscope/_engines
+          COMPONENT wheel)
+  install(TARGETS stepscope_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
 endif()
+include(cmake/install.cmake)
 
 if(STEPSCOPE_TESTS)
   enable_testing()

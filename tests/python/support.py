@@ -35,7 +35,7 @@ def execute(*command, status=0, env=None, **options):
         env={**os.environ, **(env or {})},
         **options,
     )
-    assert result.returncode == status, result.stderr
+    assert result.returncode == status, result.stdout[-2000:] + result.stderr
     return result
 
 

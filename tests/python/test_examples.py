@@ -24,5 +24,6 @@ def test_fine_tuning_distilgpt2_under_the_launcher_counts_nothing_twice():
     [("lightning", ["lightning", "pytorch_lightning"]), ("transformers", ["transformers"])],
 )
 def test_an_adapter_without_its_framework_says_what_to_install(adapter, packages):
-    code = f"import sys; sys.modules.update(dict.fromkeys({packages})); import stepscope.integrations.{adapter}"
+    hide = f"import sys; sys.modules.update(dict.fromkeys({packages}))"
+    code = f"{hide}; import stepscope.integrations.{adapter}"
     assert f"pip install 'stepscope[{adapter}]'" in execute("python", "-c", code, status=1).stderr

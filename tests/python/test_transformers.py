@@ -84,8 +84,8 @@ def test_a_step_is_an_update_with_all_its_fetches():
     }
     assert {s["step"]: s["metrics"]["train/loss"] for s in steps() if s["metrics"]} == logged
     assert list(logged) == [1, 3, 5]
-    assert [info.step for info in witness.infos if "valid/loss" in info.metrics][0] == 3
-    assert [(info.step, info.path) for info in witness.infos if info.path][0] == (
+    assert next(info.step for info in witness.infos if "valid/loss" in info.metrics) == 3
+    assert next((info.step, info.path) for info in witness.infos if info.path) == (
         4,
         Path("out/checkpoint-5"),
     )

@@ -7,7 +7,7 @@ import importlib
 import importlib.util
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._arguments import PathLike
 from .._observers import Observer
@@ -22,19 +22,9 @@ _PACKAGES = [
 if not _PACKAGES:
     raise _common.missing("Lightning", "lightning")
 
-if TYPE_CHECKING:
-    from lightning.pytorch import Callback
-    from lightning.pytorch.profilers import Profiler
-else:
-    # The two packages have distinct classes, and each trainer checks for its own.
-    class Callback(*(package.Callback for package in _PACKAGES)):
-        pass
-
-    class Profiler(*(package.profilers.Profiler for package in _PACKAGES)):
-        pass
-
-
-__all__ = ["Callback", "Loop", "Profiler"]
+# The two packages have distinct classes, and each trainer checks for its own.
+Callback: Any = type("Callback", tuple(package.Callback for package in _PACKAGES), {})
+Profiler: Any = type("Profiler", tuple(package.profilers.Profiler for package in _PACKAGES), {})
 
 
 class Loop(Callback):

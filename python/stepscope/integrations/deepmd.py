@@ -20,7 +20,7 @@ __all__ = ["StepscopeObserver", "observers_from_config"]
 
 
 def observers_from_config(training: Mapping[str, Any]) -> list[Observer]:
-    """The observers that the ``training`` section of ``input.json`` asks for; none if all is off."""
+    """The observers that the ``training`` section of ``input.json`` asks for, if any."""
     if not isinstance(training, Mapping) or "training" in training:
         raise TypeError('training must be the "training" section of input.json, as a dict')
     observers: list[Observer] = []

@@ -100,8 +100,8 @@ def _frameworks_get_args() -> Any:
         return importlib.import_module("megatron.training").get_args()
     except ModuleNotFoundError as error:
         raise ImportError(
-            f"stepscope.integrations.megatron needs megatron.training ({error}). Install Megatron-LM "
-            "from its repository, since megatron-core lacks that part, or pass get_args."
+            f"stepscope.integrations.megatron needs megatron.training ({error}). Install "
+            "Megatron-LM from its repository, since megatron-core lacks it, or pass get_args."
         ) from None
 
 
