@@ -1,4 +1,4 @@
-"""Reading runs back."""
+"""Reading runs and traces."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _GROUPS = ("phases", "device_phases", "work", "metrics")
 
 
 class Report:
-    """A run as it was when ``load`` read it. Printing it gives the text report."""
+    """A run or traces, as ``load`` found them. Printing it gives the text report."""
 
     def __init__(self, native: _core.Report) -> None:
         self._native = native
@@ -37,18 +37,26 @@ class Report:
 
     @functools.cached_property
     def ops(self) -> list[dict[str, Any]]:
-        """A row for each operator in each rank's windows."""
+        """A row for each operator in each rank's windows or traces."""
         ranks = self.to_dict(top=0)["ranks"]
         return [{"rank": rank["rank"], **op} for rank in ranks for op in rank["top_ops"]]
+
+    @functools.cached_property
+    def kernels(self) -> list[dict[str, Any]]:
+        """A row for each device kernel in each rank's windows or traces."""
+        ranks = [rank for rank in self.to_dict(top=0)["ranks"] if rank["device"]]
+        return [
+            {"rank": rank["rank"], **k} for rank in ranks for k in rank["device"]["top_kernels"]
+        ]
 
     def __repr__(self) -> str:
         return self._native.text().rstrip("\n")
 
 
 def load(path: str | os.PathLike[str] | None = None, *more: str | os.PathLike[str]) -> Report:
-    """Read a run directory, by default the latest. Raises ``Error`` if it is none.
+    """Read a run directory (by default the latest), a trace file or a folder of traces.
 
-    ``more`` are directories with other ranks of the same job.
+    ``more`` are other ranks or windows of the same job. Raises ``Error`` if nothing can be read.
     """
     return Report(_core.load([os.fspath(each) for each in (path, *more) if each is not None]))
 

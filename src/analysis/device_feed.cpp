@@ -88,6 +88,8 @@ class FeedReplay {
 
   void write_to(TraceDigest& digest) {
     ledger_.write_to(feed_, spans_.names);
+    feed_.judged_ns = digest.judged_ns;
+    feed_.steps = std::ssize(digest.steps);
     digest.feed = std::move(feed_);
     digest.kernels_by_op = kernels_by_op_.ranked(spans_.names);
     PhaseSums all;

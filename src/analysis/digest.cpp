@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/ranking.hpp"
 #include "base/statistics.hpp"
 
 namespace stepscope {
@@ -47,9 +48,11 @@ class SummaryBuilder {
     for (const Step& step : steps) {
       if ((step.flags & without_flags) != 0) continue;
       durations_.push_back(step.duration_ns);
-      summary_.duration_ns += step.duration_ns;
+      add_saturating(summary_.duration_ns, step.duration_ns);
+      if ((step.flags & format::kProfiled) != 0) ++summary_.profiled_count;
       const Nanos data_before = phases[kData];
-      for (const auto time : recording.phases_of(step)) phases[time.name()] += time.ns();
+      for (const auto time : recording.phases_of(step))
+        add_saturating(phases[time.name()], time.ns());
       if ((step.flags & format::kOpenedLoader) != 0) {
         ++summary_.epoch_starts;
         summary_.epoch_start_data_ns += phases[kData] - data_before;
@@ -103,7 +106,7 @@ AttemptDigest digest_attempt(const Recording& recording) {
 
 Totals<double> Summary::rates() const {
   Totals<double> rates;
-  if (duration_ns <= 0) return rates;
+  if (duration_ns <= 0 || step_count == 0) return rates;
   const auto per_second = [&](double amount) {
     return amount * kSecond / static_cast<double>(duration_ns);
   };
@@ -114,6 +117,19 @@ Totals<double> Summary::rates() const {
   return rates;
 }
 
+StepParts part_steps(const Recording& recording, std::span<const Recording> attempts) {
+  const auto trains = [](const Recording& attempt) {
+    return attempt.stage() == "train" && !attempt.steps.empty();
+  };
+  if (recording.stage() != "train" && std::ranges::any_of(attempts, trains)) return {};
+  const std::span<const Step> steps = recording.steps;
+  const std::size_t first_steady = count_warmup(recording);
+  StepParts parts{steps.first(first_steady), steps.subspan(first_steady)};
+  const auto is_profiled = [](const Step& step) { return (step.flags & format::kProfiled) != 0; };
+  if (!std::ranges::all_of(parts.later, is_profiled)) parts.unsteady_flags = format::kProfiled;
+  return parts;
+}
+
 RankDigest digest_rank(int rank, std::string source, std::span<const Recording> recordings) {
   RankDigest digest;
   digest.rank = rank;
@@ -121,9 +137,6 @@ RankDigest digest_rank(int rank, std::string source, std::span<const Recording> 
   SummaryBuilder all;
   SummaryBuilder warmup;
   SummaryBuilder steady;
-  const bool trains = std::ranges::any_of(recordings, [](const Recording& recording) {
-    return recording.stage() == "train" && !recording.steps.empty();
-  });
   for (const Recording& recording : recordings) {
     digest.attempts.push_back(digest_attempt(recording));
     digest.dropped_events += recording.lost_records;
@@ -135,16 +148,12 @@ RankDigest digest_rank(int rank, std::string source, std::span<const Recording> 
                                             recording.lost_records));
     }
     const std::span<const Step> steps = recording.steps;
-    const std::size_t first_steady = count_warmup(recording);
-    const std::span<const Step> later = steps.subspan(first_steady);
     all.add(recording, steps);
     add_windows(digest, recording);
-    add_memory(digest.memory, recording, later);
-    if (trains && recording.stage() != "train") continue;
-    const bool all_profiled = std::ranges::all_of(
-        later, [](const Step& step) { return (step.flags & format::kProfiled) != 0; });
-    warmup.add(recording, steps.first(first_steady));
-    steady.add(recording, later, all_profiled ? 0 : format::kProfiled);
+    add_memory(digest.memory, recording, steps.subspan(count_warmup(recording)));
+    const StepParts parts = part_steps(recording, recordings);
+    warmup.add(recording, parts.warmup);
+    steady.add(recording, parts.later, parts.unsteady_flags);
   }
   digest.all = all.finish();
   digest.warmup = warmup.finish();

@@ -56,6 +56,7 @@ struct StepTime {
 // Some of a rank's steps.
 struct Summary {
   std::int64_t step_count = 0;
+  std::int64_t profiled_count = 0;
   Nanos duration_ns = 0;
   std::optional<StepTime> step_time;
   Totals<Nanos> phases;
@@ -81,16 +82,18 @@ struct AttemptDigest {
   std::optional<OutOfMemory> out_of_memory = {};
 };
 
+// A run's window, or a trace file, which does not say all of this.
 struct WindowDigest {
-  int attempt;
-  std::string stage;
-  std::int64_t first_step;
-  std::int64_t last_step;
-  bool complete;
-  std::string engine;
-  Nanos pause_ns;
-  std::uint64_t dropped_events;
-  fs::path trace = {};  // empty while there is none
+  int attempt = 0;
+  std::string stage = "train";
+  std::optional<std::int64_t> first_step;
+  std::optional<std::int64_t> last_step;
+  bool complete = false;
+  std::optional<std::string> engine;
+  std::optional<Nanos> pause_ns;
+  std::optional<std::uint64_t> dropped_events;
+  fs::path trace = {};                // empty while there is none
+  std::optional<Nanos> base_ns = {};  // of the trace's times; empty unless it could be read
 };
 
 struct TraceDigest;
@@ -98,6 +101,9 @@ struct TraceDigest;
 struct RankDigest {
   int rank = 0;
   std::string source;
+  // It is known from trace files alone. Its state is then unknown, and without step marks its
+  // summaries hold the whole of the traces.
+  bool is_traced = false;
   std::uint64_t dropped_events = 0;
   std::vector<AttemptDigest> attempts;  // never empty
   std::vector<std::string> warnings;
@@ -111,8 +117,29 @@ struct RankDigest {
   const AttemptDigest& latest() const { return attempts.back(); }
 };
 
-// Adds an attempt's windows, and reads their traces.
+// The steady state, or the warm-up while that is all there is.
+inline const Summary& shown_summary(const RankDigest& rank) {
+  return rank.steady.step_count > 0 ? rank.steady : rank.all;
+}
+
+// Without step marks, a trace's whole time.
+inline Nanos median_step(const RankDigest& rank) {
+  const Summary& summary = shown_summary(rank);
+  return summary.step_time ? summary.step_time->median_ns : summary.duration_ns;
+}
+
+// Adds an attempt's windows, without their traces.
 void add_windows(RankDigest& rank, const Recording& recording);
+
+void add_window_trace(RankDigest& rank, WindowDigest& window, TraceDigest trace);
+
+// How an attempt's steps divide. Both parts are empty if it only validates, beside one that trains.
+struct StepParts {
+  std::span<const Step> warmup;
+  std::span<const Step> later;
+  std::uint8_t unsteady_flags = 0;  // A later step is steady unless it has one of these.
+};
+StepParts part_steps(const Recording& recording, std::span<const Recording> attempts);
 
 // `recordings` must not be empty.
 RankDigest digest_rank(int rank, std::string source, std::span<const Recording> recordings);

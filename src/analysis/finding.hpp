@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,7 +13,8 @@ namespace stepscope {
 // A problem that costs less than this share of step time is not reported.
 inline constexpr double kFindingThreshold = 0.05;
 
-// With fewer steady steps than this, a rank gives no finding and no clean bill of health.
+// With fewer steady steps than this, a run's rank gives no finding from its steps, and no clean
+// bill of health.
 inline constexpr std::int64_t kStepsToJudge = 3;
 
 struct Finding {
@@ -22,15 +24,46 @@ struct Finding {
   double cost_fraction;
   std::string message;
   std::string advice;
+  int worst_rank;
 };
 
-// The phases by which a cost is judged. With an accelerator these are the device's: the host may
-// wait for data while the device still has work queued, and then nothing is lost.
-inline const Totals<Nanos>& costed_phases(const Summary& summary) {
-  return summary.device_phases.sum() > 0 ? summary.device_phases : summary.phases;
+// The ranks on which something costs enough to report. Ranks wait for each other, so the job loses
+// what its worst rank loses.
+struct Affected {
+  std::vector<int> ranks;
+  const RankDigest* worst = nullptr;  // null if there is none
+  double cost = 0;
+  std::string where;  // " on ranks 0-3, most on rank 2"; empty if the report has one rank
+
+  Finding finding(std::string kind, std::string phase, std::string message,
+                  std::string advice) const;
+};
+
+Affected find_affected(std::span<const RankDigest> ranks,
+                       const std::function<double(const RankDigest&)>& cost_of);
+
+// "23% of step time, 4.00 ms of each 17.4 ms step", or without steps "23% of the 2.00 s traced".
+std::string describe_cost(double cost, Nanos duration_ns, std::int64_t steps);
+
+// A phase's share, by which its cost is judged. In a run with an accelerator it is the device's:
+// the host may wait for data while the device still has work queued, and then nothing is lost.
+// A trace's device phases hold no waits, so there it is the host's.
+inline double costed_share(const RankDigest& rank, const Summary& summary, std::string_view phase) {
+  const bool by_device = !rank.is_traced && summary.device_phases.sum() > 0;
+  return (by_device ? summary.device_phases : summary.phases).share(phase);
 }
 
 std::optional<Finding> find_input_bound(std::span<const RankDigest> ranks);
 std::optional<Finding> find_memory_growth(std::span<const RankDigest> ranks);
+
+// These need traces: a run's windows, or anyone's files.
+std::optional<Finding> find_sync_stalls(std::span<const RankDigest> ranks);
+std::optional<Finding> find_launch_bound(std::span<const RankDigest> ranks);
+std::optional<Finding> find_device_idle(std::span<const RankDigest> ranks);
+std::optional<Finding> find_straggler(std::span<const RankDigest> ranks);
+
+// The wait for `stragglers` is theirs, and not counted again.
+std::optional<Finding> find_exposed_communication(std::span<const RankDigest> ranks,
+                                                  std::span<const int> stragglers);
 
 }  // namespace stepscope

@@ -13,6 +13,7 @@ constexpr Nanos kLaunchLatencyNs = 20'000;
 void IdleLedger::open_gap(Nanos start, Nanos end) {
   gap_start_ = start;
   gap_end_ = end;
+  ops_in_gap_.clear();
   settle_finished();
 }
 
@@ -20,6 +21,7 @@ void IdleLedger::close_gap(std::optional<Nanos> launched_ns) {
   if (gap_start_ >= gap_end_) return;
   if (!outermost_ops_.empty()) charge_op(outermost_ops_.front());
 
+  const Nanos host_before_ns = causes_.host_ns + long_sync_ns_;
   Nanos late_until = gap_end_;
   if (launched_ns) {
     late_until = *launched_ns <= gap_start_ ? gap_start_
@@ -37,7 +39,12 @@ void IdleLedger::close_gap(std::optional<Nanos> launched_ns) {
   });
   gaps_.each_overlap(late_until, gap_end_, [&](const Stretch& stretch, Nanos ns) {
     charge(stretch, ns, causes_.queued_ns);
+    if (gap_start_ == -kTraceHorizonNs) lead_in_ns_ += ns;
   });
+  const Nanos host_ns = causes_.host_ns + long_sync_ns_ - host_before_ns;
+  for (const auto& [name, ns] : ops_in_gap_) {
+    if (host_ns > 0) gap_ops_.count(name, std::min(ns, host_ns));
+  }
 }
 
 void IdleLedger::add_op(const TraceSpan& op) {
@@ -62,17 +69,35 @@ void IdleLedger::settle_finished() {
   }
   for (; !waits_.empty() && waits_.front().end <= gap_end_; waits_.pop_front()) {
     const HostSpan& wait = waits_.front();
-    if (wait.end - wait.start <= lost_lead_ns_) continue;
-    lost_lead_ns_ = wait.end - wait.start;
+    // A call that goes on long after the device has finished is doing work of its own, as the
+    // cudaFree that loads a library does.
+    const Nanos waited_ns = std::min(wait.end, gap_start_ + kLaunchGapNs) - wait.start;
+    if (waited_ns <= lost_lead_ns_) continue;
+    lost_lead_ns_ = waited_ns;
     lost_to_ = wait.name;
   }
 }
 
 void IdleLedger::charge_op(const HostSpan& op) {
   Nanos idle_ns = 0;
+  Nanos beside_data_ns = 0;
   ops_.each_overlap(std::max(op.start, gap_start_), std::min(op.end, gap_end_),
-                    [&](const Stretch& /*stretch*/, Nanos ns) { idle_ns += ns; });
+                    [&](const Stretch& stretch, Nanos ns) {
+                      idle_ns += ns;
+                      if (stretch.phase != kData) beside_data_ns += ns;
+                    });
   if (idle_ns > 0) op_totals_.count(op.name, idle_ns);
+  if (beside_data_ns == 0 || gap_is_short()) return;
+  const auto known =
+      std::ranges::find(ops_in_gap_, op.name, &std::pair<std::uint32_t, Nanos>::first);
+  (known != ops_in_gap_.end() ? *known : ops_in_gap_.emplace_back(op.name, 0)).second +=
+      beside_data_ns;
+}
+
+// The first gap and the last are open-ended.
+bool IdleLedger::gap_is_short() const {
+  return std::min(gap_end_, timeline_.back().end) - std::max(gap_start_, timeline_.front().start) <
+         kLaunchGapNs;
 }
 
 void IdleLedger::charge(const Stretch& stretch, Nanos ns, Nanos& cause) {
@@ -88,10 +113,11 @@ void IdleLedger::charge_late_host(const Stretch& stretch, Nanos ns) {
     sync_totals_[lost_to_].idle_ns += stalled_ns;
     charge(stretch, stalled_ns, causes_.sync_ns);
   }
-  // The first gap and the last are open-ended.
-  const Nanos gap_ns =
-      std::min(gap_end_, timeline_.back().end) - std::max(gap_start_, timeline_.front().start);
-  const bool is_short = gap_ns < kLaunchGapNs;
+  const bool is_short = gap_is_short();
+  if (!is_short) {
+    gap_phases_.add(stretch.phase, ns);
+    long_sync_ns_ += stalled_ns;
+  }
   charge(stretch, ns - stalled_ns, is_short ? causes_.launch_ns : causes_.host_ns);
 }
 
@@ -100,6 +126,10 @@ void IdleLedger::write_to(DeviceFeed& feed, const TextIds& names) const {
   feed.idle_phases = phases_.named();
   feed.idle_ns = feed.idle_phases.sum();
   feed.idle_ops = op_totals_.ranked(names);
+  feed.lead_in_ns = lead_in_ns_;
+  feed.long_sync_ns = long_sync_ns_;
+  feed.gap_phases = gap_phases_.named();
+  feed.gap_ops = gap_ops_.ranked(names);
   feed.syncs = sync_totals_.ranked(names);
 }
 

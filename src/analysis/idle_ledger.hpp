@@ -42,6 +42,7 @@ class IdleLedger {
   };
 
   void charge_op(const HostSpan& op);
+  bool gap_is_short() const;
   void settle_finished();
   void charge(const Stretch& stretch, Nanos ns, Nanos& cause);
   void charge_late_host(const Stretch& stretch, Nanos ns);
@@ -60,9 +61,12 @@ class IdleLedger {
   std::uint32_t lost_to_ = 0;
 
   IdleCauses causes_;
-  PhaseSums phases_;
+  Nanos lead_in_ns_ = 0;
+  Nanos long_sync_ns_ = 0;
+  PhaseSums phases_, gap_phases_;
   std::vector<Nanos> step_idle_ns_;
-  Tally<NamedTotal> op_totals_;
+  Tally<NamedTotal> op_totals_, gap_ops_;
+  std::vector<std::pair<std::uint32_t, Nanos>> ops_in_gap_;  // the open one, if it is long
   Tally<SyncTotal> sync_totals_;
 };
 

@@ -4,6 +4,9 @@
 #include <cmath>
 
 #include "analysis/finding.hpp"
+#include "analysis/idle_costs.hpp"
+#include "analysis/ranking.hpp"
+#include "analysis/trace_digest.hpp"
 #include "base/units.hpp"
 
 namespace stepscope {
@@ -16,7 +19,32 @@ constexpr std::string_view kCheaperSamples =
     "make a sample cheaper: decode, resize or tokenise once ahead of training, or keep the data "
     "on a local disk";
 
-double cost_of(const RankDigest& rank) { return costed_phases(rank.steady).share(kPhase); }
+// Whether the cost is the time for which a device had nothing to do.
+bool starves_device(const RankDigest& rank) {
+  return rank.is_traced ? rank.traces->device.has_value() : rank.steady.device_phases.sum() > 0;
+}
+
+double cost_of(const RankDigest& rank) {
+  if (rank.is_traced && starves_device(rank)) return idle_costs_of(rank).data;
+  if (!rank.is_traced && rank.steady.step_count < kStepsToJudge) return 0;
+  return costed_share(rank, rank.steady, kPhase);
+}
+
+// A trace does not say how the loader is set up, but its steps show when it is slow.
+std::string advise_from_trace(const TraceDigest& trace) {
+  const auto wait_of = [](const TraceStep& step) { return step.phases.of(kPhase); };
+  if (std::ssize(trace.steps) >= kStepsToJudge) {
+    const TraceStep& longest = *std::ranges::max_element(trace.steps, {}, wait_of);
+    if (fraction(wait_of(longest), trace.phases.of(kPhase)) > 0.8) {
+      return fmt::format(
+          "Nearly all of the wait is in step {}. If an epoch begins there, pass "
+          "persistent_workers=True; otherwise raise num_workers or prefetch_factor.",
+          longest.step);
+    }
+  }
+  return fmt::format("Raise the DataLoader's num_workers{}, or {}.",
+                     trace.device ? " and pass pin_memory=True" : "", kCheaperSamples);
+}
 
 // Whether most of the wait is for workers to start, and little for batches once they have.
 bool waits_at_epoch_starts(const Summary& steady) {
@@ -50,6 +78,7 @@ std::string advise_on_workers(const Facts& facts, std::int64_t workers, double c
 }
 
 std::string advise(const RankDigest& rank) {
+  if (rank.is_traced) return advise_from_trace(*rank.traces);
   const Facts& facts = rank.latest().facts;
   const auto workers = facts.number(fact::kLoaderWorkers);
   if (!workers) {
@@ -78,35 +107,15 @@ std::string advise(const RankDigest& rank) {
 }  // namespace
 
 std::optional<Finding> find_input_bound(std::span<const RankDigest> ranks) {
-  std::vector<int> affected;
-  const RankDigest* worst = nullptr;
-  for (const RankDigest& rank : ranks) {
-    if (rank.steady.step_count < kStepsToJudge || cost_of(rank) < kFindingThreshold) continue;
-    affected.push_back(rank.rank);
-    if (worst == nullptr || cost_of(rank) > cost_of(*worst)) worst = &rank;
-  }
-  if (worst == nullptr) return std::nullopt;
-
-  // Ranks wait for each other, so the job loses what its worst rank loses.
-  const double cost = cost_of(*worst);
-  const Summary& steady = worst->steady;
-  const Nanos mean_step = steady.duration_ns / steady.step_count;
-  const std::string where =
-      ranks.size() == 1 ? ""
-      : affected.size() == 1
-          ? fmt::format(" on rank {}", worst->rank)
-          : fmt::format(" on {}, most on rank {}", format_ranks(affected), worst->rank);
-  return Finding{
-      .kind = "input_bound",
-      .ranks = affected,
-      .phase = std::string(kPhase),
-      .cost_fraction = cost,
-      .message = fmt::format("{} waits for input{}: {} of step time, {} of each {} step.",
-                             steady.device_phases.sum() > 0 ? "The device" : "Training", where,
-                             format_percent(cost),
-                             format_duration(std::llround(cost * static_cast<double>(mean_step))),
-                             format_duration(mean_step)),
-      .advice = advise(*worst)};
+  const Affected affected = find_affected(ranks, cost_of);
+  if (affected.worst == nullptr) return std::nullopt;
+  const RankDigest& worst = *affected.worst;
+  return affected.finding(
+      "input_bound", std::string(kPhase),
+      fmt::format("{} waits for input{}: {}.", starves_device(worst) ? "The device" : "Training",
+                  affected.where,
+                  describe_cost(affected.cost, worst.steady.duration_ns, worst.steady.step_count)),
+      advise(worst));
 }
 
 }  // namespace stepscope

@@ -63,7 +63,8 @@ std::optional<Finding> find_memory_growth(std::span<const RankDigest> ranks) {
                      "{}{} {}.", worst->is_host() ? "Host memory" : "Memory on " + worst->place,
                      ranks.size() > 1 ? fmt::format(" of rank {}", worst_rank) : "",
                      describe_growth(*worst, *worst->trend)),
-                 .advice = advise_on_growth(*worst)};
+                 .advice = advise_on_growth(*worst),
+                 .worst_rank = worst_rank};
 }
 
 }  // namespace stepscope

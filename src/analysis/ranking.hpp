@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <tuple>
 #include <vector>
 
@@ -12,6 +13,22 @@ namespace stepscope {
 inline void add_saturating(std::int64_t& total, std::int64_t amount) {
   if (__builtin_add_overflow(total, amount, &total))
     total = std::numeric_limits<std::int64_t>::max();
+}
+
+// 0 of nothing is 0.
+inline double fraction(std::int64_t part, std::int64_t whole) {
+  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
+}
+
+// `values` must not be empty.
+inline double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+template <typename Item>
+std::span<const Item> first_of(const std::vector<Item>& items, std::size_t count) {
+  return std::span(items).first(std::min(count, items.size()));
 }
 
 // Most time first, ties by name.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/trace_job.hpp"
 #include "analysis/verdict.hpp"
 #include "base/units.hpp"
 #include "format/reader.hpp"
@@ -36,8 +37,13 @@ std::vector<int> find_missing_ranks(const std::vector<RankDigest>& ranks) {
            static_cast<double>(facts.number(format::fact::kWallOffset).value_or(0));
   };
   const Facts& newest = std::ranges::max_element(ranks, {}, began)->latest().facts;
-  const auto world_size = std::min<std::int64_t>(
-      newest.number(format::fact::kWorldSize).value_or(ranks.back().rank + 1), format::kMaxRanks);
+  auto stated = newest.number(format::fact::kWorldSize);
+  // A file that was cut before its header does not say.
+  for (const RankDigest& rank : ranks) {
+    if (!stated && rank.is_traced) stated = rank.traces->world_size;
+  }
+  const auto world_size =
+      std::min<std::int64_t>(stated.value_or(ranks.back().rank + 1), format::kMaxRanks);
   std::vector<int> missing;
   for (int rank = 0; rank < world_size; ++rank) {
     if (!std::ranges::binary_search(ranks, rank, {}, &RankDigest::rank)) missing.push_back(rank);
@@ -64,17 +70,71 @@ std::vector<std::string> merge_warnings(const std::vector<RankDigest>& ranks) {
   return merged;
 }
 
-}  // namespace
+bool is_wanted(std::span<const int> only_ranks, int rank) {
+  return only_ranks.empty() || std::ranges::binary_search(only_ranks, rank);
+}
 
-Report analyse(const Sources& sources, Detail detail) {
-  Report report;
-  report.paths = sources.paths;
+void read_window_traces(std::vector<RankDigest>& ranks, const DigestOptions& options) {
+  std::vector<TraceSource> files;
+  std::vector<std::pair<RankDigest*, WindowDigest*>> owners;
+  for (RankDigest& rank : ranks) {
+    for (WindowDigest& window : rank.windows) {
+      if (window.trace.empty()) continue;
+      files.push_back({window.trace, true});
+      owners.emplace_back(&rank, &window);
+    }
+  }
+  digest_files(files, options, [&](std::size_t index, FileDigest result) {
+    const auto [rank, window] = owners[index];
+    if (result.digest) return add_window_trace(*rank, *window, std::move(*result.digest));
+    rank->warnings.push_back(fmt::format("the window at step {} is left out: {}",
+                                         window->first_step.value_or(0), result.error));
+  });
+}
+
+void read_run(const Sources& sources, Detail detail, const DigestOptions& options,
+              std::span<const int> only_ranks, Report& report) {
   for (const auto& [rank, dir] : sources.ranks) {
+    if (!is_wanted(only_ranks, rank)) continue;
     auto recordings = read_rank(dir, detail == Detail::kSpans ? WithSpans::kYes : WithSpans::kNo);
     if (recordings.empty()) throw Error(dir.string() + " was emptied while it was being read");
     drop_replaced(recordings);
     report.ranks.push_back(digest_rank(rank, dir, recordings));
     if (detail != Detail::kDigests) report.recordings.push_back(std::move(recordings));
+  }
+  read_window_traces(report.ranks, options);
+}
+
+void read_traces(const Sources& sources, Detail detail, const DigestOptions& options,
+                 std::span<const int> only_ranks, Report& report) {
+  TraceJob job = read_trace_job(sources, options);
+  report.warnings = std::move(job.warnings);
+  for (auto next = job.files.begin(); next != job.files.end();) {
+    const int rank = next->rank;
+    const std::span files(next, std::ranges::upper_bound(job.files, rank, {}, &JobFile::rank));
+    next += std::ssize(files);
+    if (!is_wanted(only_ranks, rank)) continue;
+    auto recordings = recordings_of(files);
+    report.ranks.push_back(digest_traced_rank(files, recordings));
+    if (detail != Detail::kDigests) report.recordings.push_back(std::move(recordings));
+  }
+}
+
+}  // namespace
+
+Report analyse(const Sources& sources, Detail detail, const DigestOptions& options,
+               std::span<const int> only_ranks) {
+  Report report;
+  report.paths = sources.paths;
+  (sources.traces.empty() ? read_run : read_traces)(sources, detail, options, only_ranks, report);
+  std::vector<int> absent(only_ranks.begin(), only_ranks.end());
+  std::erase_if(absent, [&](int rank) {
+    return std::ranges::binary_search(report.ranks, rank, {}, &RankDigest::rank);
+  });
+  if (!absent.empty()) {
+    throw Error(
+        fmt::format("--ranks: there is no recording of {}. `stepscope report` lists the ranks.",
+                    format_ranks(absent)));
   }
   conclude(report);
   return report;
@@ -82,10 +142,17 @@ Report analyse(const Sources& sources, Detail detail) {
 
 void conclude(Report& report) {
   report.missing_ranks = find_missing_ranks(report.ranks);
-  report.warnings = merge_warnings(report.ranks);
-  for (const auto find : {find_input_bound, find_memory_growth}) {
-    if (auto finding = find(report.ranks)) report.findings.push_back(std::move(*finding));
+  std::ranges::move(merge_warnings(report.ranks), std::back_inserter(report.warnings));
+  const auto add = [&](std::optional<Finding> finding) {
+    if (finding) report.findings.push_back(std::move(*finding));
+  };
+  for (const auto find : {find_input_bound, find_memory_growth, find_sync_stalls, find_launch_bound,
+                          find_device_idle}) {
+    add(find(report.ranks));
   }
+  const auto straggler = find_straggler(report.ranks);
+  add(straggler);
+  add(find_exposed_communication(report.ranks, straggler ? straggler->ranks : std::vector<int>{}));
   std::ranges::stable_sort(report.findings, std::greater{}, &Finding::cost_fraction);
   give_verdict(report);
 }

@@ -1,10 +1,11 @@
-// Everything that is known about a run, ready to be written in any form.
+// Everything that is known about a run or a job's traces, ready to be written in any form.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "analysis/digest.hpp"
+#include "analysis/digest_files.hpp"
 #include "analysis/finding.hpp"
 #include "analysis/sources.hpp"
 
@@ -20,12 +21,15 @@ struct Report {
   std::vector<int> missing_ranks;
   std::vector<RankDigest> ranks;                   // never empty
   std::vector<std::vector<Recording>> recordings;  // beside `ranks`; only with Detail::kSteps
+
+  bool is_traced() const { return ranks.front().is_traced; }
 };
 
 enum class Detail { kDigests, kSteps, kSpans };
 
-// Throws Error.
-Report analyse(const Sources& sources, Detail detail);
+// Of all ranks, unless `only_ranks`, which rise, names some. Throws Error.
+Report analyse(const Sources& sources, Detail detail, const DigestOptions& options = {},
+               std::span<const int> only_ranks = {});
 
 // The reduce step of analyse(): fills in all that is judged from the ranks' digests.
 void conclude(Report& report);

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <set>
 
+#include "analysis/trace_search.hpp"
 #include "base/host.hpp"
 #include "base/text.hpp"
 #include "format/file_header.hpp"
@@ -15,7 +17,7 @@ namespace {
 
 constexpr std::string_view kExpected =
     "Expected a run directory, with folders such as rank0/attempt0, as `stepscope run -o DIR "
-    "COMMAND` records it.";
+    "COMMAND` records it, or traces of torch.profiler (.json or .json.gz), or a folder of them.";
 
 bool has_attempts(const fs::path& folder) {
   return !format::list_numbered(folder, format::kAttemptPrefix).empty();
@@ -39,17 +41,16 @@ void check_marker(const fs::path& run) {
 
 std::optional<fs::path> latest_run_in(const fs::path& folder) {
   std::optional<std::pair<fs::file_time_type, fs::path>> latest;
-  for (const fs::path& run : list_folder(folder)) {
+  for (const fs::path& run : runs_in(folder)) {
     std::error_code error;
     const auto time = fs::last_write_time(run / format::kMarkerFile, error);
-    if (!error && (!latest || time >= latest->first) && !ranks_in(run).empty())
-      latest = {time, run};
+    if (!error && (!latest || time >= latest->first)) latest = {time, run};
   }
   if (!latest) return std::nullopt;
   return latest->second;
 }
 
-// Replaces a folder of runs by the one that was chosen.
+// Replaces a folder of runs by the one that was chosen. Empty if the path is no run.
 std::vector<format::NumberedPath> resolve(fs::path& path) {
   if (!path.has_filename() && path.has_relative_path()) path = path.parent_path();
   if (::access(path.c_str(), R_OK) != 0) {
@@ -69,7 +70,23 @@ std::vector<format::NumberedPath> resolve(fs::path& path) {
         path.string()));
   }
   if (const auto latest = latest_run_in(path)) return resolve(path = *latest);
-  throw Error(fmt::format("{} is not a stepscope run. {}", path.string(), kExpected));
+  return {};
+}
+
+void add_traces(const fs::path& path, std::set<fs::path>& seen, std::vector<TraceSource>& traces) {
+  std::error_code error;
+  const bool named = !fs::is_directory(path, error);
+  if (fs::is_other(path, error)) {
+    throw Error(fmt::format("cannot read {}: it is a pipe or a device. Save the trace to a file.",
+                            path.string()));
+  }
+  const std::vector<fs::path> files = named ? std::vector{path} : search_traces(path);
+  if (files.empty())
+    throw Error(fmt::format("{} holds no run and no trace. {}", path.string(), kExpected));
+  for (const fs::path& file : files) {
+    const fs::path real = fs::canonical(file, error);
+    if (error || seen.insert(real).second) traces.push_back({file, named});
+  }
 }
 
 fs::path default_path() {
@@ -85,9 +102,18 @@ fs::path default_path() {
 
 Sources find_sources(std::vector<fs::path> paths) {
   if (paths.empty()) paths.push_back(default_path());
-  Sources sources{std::move(paths), {}};
+  Sources sources{std::move(paths), {}, {}};
+  std::set<fs::path> seen;
   for (fs::path& path : sources.paths) {
-    std::ranges::move(resolve(path), std::back_inserter(sources.ranks));
+    auto ranks = resolve(path);
+    if (ranks.empty()) add_traces(path, seen, sources.traces);
+    std::ranges::move(ranks, std::back_inserter(sources.ranks));
+  }
+  if (!sources.ranks.empty() && !sources.traces.empty()) {
+    throw Error(fmt::format(
+        "{} is part of a run and {} is not. Name a run or traces, or compare the two with "
+        "`stepscope diff`.",
+        sources.ranks.front().path.string(), sources.traces.front().path.string()));
   }
   std::ranges::stable_sort(sources.ranks, {}, &format::NumberedPath::number);
   const auto twin = std::ranges::adjacent_find(sources.ranks, {}, &format::NumberedPath::number);
@@ -96,6 +122,30 @@ Sources find_sources(std::vector<fs::path> paths) {
                             twin->path.string(), (twin + 1)->path.string(), twin->number));
   }
   return sources;
+}
+
+std::vector<fs::path> runs_in(const fs::path& folder) {
+  if (path_exists(folder / format::kMarkerFile)) return {};
+  std::vector<fs::path> runs = list_folder(folder);
+  std::erase_if(runs, [](const fs::path& run) {
+    return !path_exists(run / format::kMarkerFile) || ranks_in(run).empty();
+  });
+  return runs;
+}
+
+std::vector<TraceSource> trace_files_of(const Sources& sources) {
+  std::vector<TraceSource> files = sources.traces;
+  for (const format::NumberedPath& rank : sources.ranks) {
+    for (const auto& attempt : format::list_numbered(rank.path, format::kAttemptPrefix)) {
+      for (const fs::path& file : list_folder(attempt.path)) {
+        const std::string name = file.stem().stem();
+        const auto number = parse_integer<std::uint32_t>(name.substr(name.find('.') + 1));
+        if (number && file == format::window_path(attempt.path, *number))
+          files.push_back({file, true});
+      }
+    }
+  }
+  return files;
 }
 
 }  // namespace stepscope

@@ -1,4 +1,4 @@
-// From the paths that a user names to the ranks' folders.
+// From the paths that a user names to the ranks' folders, or to trace files.
 #pragma once
 
 #include <vector>
@@ -7,14 +7,27 @@
 
 namespace stepscope {
 
+struct TraceSource {
+  fs::path path;
+  bool named;  // by the user. One that was only found in a folder may be any other JSON.
+};
+
+// It has either `ranks` or `traces`.
 struct Sources {
   std::vector<fs::path> paths;
   std::vector<format::NumberedPath> ranks;  // by rising rank
+  std::vector<TraceSource> traces;          // No file comes twice.
 };
 
-// A path is a run, one rank's folder, or a folder of runs, of which the latest is taken. With no
-// path: $STEPSCOPE_DIR, else the latest in stepscope-runs/. Throws Error if a path is none of
-// these, or if two of them hold the same rank.
+// A path is a run, one rank's folder, a folder of runs, of which the latest is taken, a trace file
+// or a folder of those. With no path: $STEPSCOPE_DIR, else the latest in stepscope-runs/. Throws
+// Error if a path is none of these, if two of them hold the same rank, or if runs and traces mix.
 Sources find_sources(std::vector<fs::path> paths);
+
+// The runs directly in a folder that is no run itself.
+std::vector<fs::path> runs_in(const fs::path& folder);
+
+// Every file that a report would digest: the traces, or the run's windows.
+std::vector<TraceSource> trace_files_of(const Sources& sources);
 
 }  // namespace stepscope

@@ -23,6 +23,9 @@ void describe_job(TraceFile file, TraceDigest& digest) {
   digest.device_models = std::move(file.devices);
   digest.truncated = file.truncated;
   digest.repairs = file.repairs;
+  for (const auto& [key, value] : file.members) {
+    if (key == kExportedRanksKey) digest.exported_ranks = parse_integer<int>(value).value_or(0);
+  }
 }
 
 void add_host_phases(const std::vector<Stretch>& timeline, TraceDigest& digest) {
@@ -85,12 +88,23 @@ void add_trace_warnings(const fs::path& path, const TraceSpans::Oddities& odd,
           fmt::format("the profiler gave {} the time 0, far from all others. The device's span and "
                       "idle time may be too long.",
                       counted(odd.at_zero, "event")));
+  warn_if(digest.exported_ranks > 1,
+          fmt::format("it is an export of {} ranks, which count as one here. Name what it was made "
+                      "from to see them apart.",
+                      digest.exported_ranks));
   warn_if(odd.launches > 0 && !digest.device,
-          "device data missing: the host launched work, but the trace has no kernel or copy. Check "
-          "that the profiler may trace the device, and that no other tool is doing so.");
+          fmt::format("{}: the host launched work, but the trace has no kernel or copy. Check "
+                      "that the profiler may trace the device, and that no other tool is doing so.",
+                      kDeviceDataMissing));
 }
 
 }  // namespace
+
+Nanos TraceDigest::unix_ns(Nanos time) const {
+  const auto held = [](Nanos ns, Nanos limit) { return std::clamp(ns, -limit, limit); };
+  return held(held(time, kTraceHorizonNs) + held(base_time_ns.value_or(0), kTraceHorizonNs),
+              kTraceHorizonNs / 2);
+}
 
 TraceDigest digest_trace(const fs::path& path, const ReadOptions& options) {
   TraceSpans spans;
@@ -102,6 +116,8 @@ TraceDigest digest_trace(const fs::path& path, const ReadOptions& options) {
   digest.first_ns = spans.first_ns;
   digest.last_ns = spans.last_ns;
   digest.steps = spans.steps;
+  digest.pid = spans.host_pid;
+  digest.has_stacks = spans.has_stacks;
 
   // Given both policies, std::async defers the task if it cannot start a thread.
   const auto policy =

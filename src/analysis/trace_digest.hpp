@@ -73,12 +73,22 @@ struct SyncTotal {
 
 // How the host fed the devices during TraceDigest::judged_ns.
 struct DeviceFeed {
+  Nanos judged_ns = 0;  // These two leave out windows without device events.
+  std::int64_t steps = 0;
+  // The part of `queued_ns` before the first device event. The device was probably busy then, with
+  // work that was launched before the trace began.
+  Nanos lead_in_ns = 0;
+  Nanos long_sync_ns = 0;  // the part of `sync_ns` in gaps of kLaunchGapNs or more
+
   Nanos idle_ns = 0;          // no device had work
   IdleCauses causes;          // sums to idle_ns
   Totals<Nanos> idle_phases;  // by the host's phase meanwhile; sums to idle_ns
   // By the outermost operator that the host was in; `calls` counts its overlaps with a gap. The
   // rest of idle_ns passed outside any operator, as in Python.
   std::vector<NamedTotal> idle_ops;
+  // The same two for the gaps of kLaunchGapNs or more in which the host was late.
+  Totals<Nanos> gap_phases;
+  std::vector<NamedTotal> gap_ops;
   std::vector<SyncTotal> syncs;
 
   std::int64_t launches = 0;          // calls that launch a kernel, a graph or a copy
@@ -127,12 +137,15 @@ struct TraceDigest {
   std::optional<int> rank, world_size;
   std::optional<Nanos> base_time_ns;  // Adding it to a time gives the Unix time.
   std::string host, backend;
+  std::string pid;  // of the first step mark or operator
   std::vector<std::string> device_models;
   std::optional<Nanos> first_ns, last_ns;  // of steps, operators, launches and device events
 
   std::vector<std::string> warnings;  // They name the file.
   bool truncated = false;
   std::uint64_t repairs = 0;
+  bool has_stacks = false;  // Recording Python's calls slows the host most.
+  int exported_ranks = 0;   // how many `stepscope export` wrote into the file
 
   std::vector<TraceStep> steps;  // by start, then number
   Nanos judged_ns = 0;           // the time in steps; without steps, from first_ns to last_ns
@@ -150,10 +163,16 @@ struct TraceDigest {
   std::vector<CollectiveSeries> collectives;  // by library, operation and group
   std::vector<MemoryPeak> memory_peaks;       // by device
 
+  // One of its times as Unix time. A damaged file's is held where two can still be subtracted.
+  Nanos unix_ns(Nanos time) const;
+
   // Adds another window of the same rank; the time between the two counts for nothing. Its times
   // move to this digest's base time. Of what tells jobs apart, what is known here stays.
   void merge(const TraceDigest& other);
 };
+
+// The first words of the warning about launches without any device event.
+inline constexpr std::string_view kDeviceDataMissing = "device data missing";
 
 // Reads the file once. Throws Error.
 TraceDigest digest_trace(const fs::path& path, const ReadOptions& options = {});

@@ -59,12 +59,14 @@ void merge_device(DeviceFigures& into, const DeviceFigures& from) {
 void merge_feed(DeviceFeed& into, const DeviceFeed& from) {
   using F = DeviceFeed;
   using C = IdleCauses;
-  add_members(into, from, &F::idle_ns, &F::launches, &F::launch_ns, &F::launched_kernels,
-              &F::short_kernels);
+  add_members(into, from, &F::judged_ns, &F::steps, &F::lead_in_ns, &F::long_sync_ns, &F::idle_ns,
+              &F::launches, &F::launch_ns, &F::launched_kernels, &F::short_kernels);
   add_members(into.causes, from.causes, &C::queued_ns, &C::data_ns, &C::unknown_ns, &C::sync_ns,
               &C::launch_ns, &C::host_ns);
   merge_phases(into.idle_phases, from.idle_phases);
   merge_ranked(into.idle_ops, from.idle_ops);
+  merge_phases(into.gap_phases, from.gap_phases);
+  merge_ranked(into.gap_ops, from.gap_ops);
   merge_ranked(into.syncs, from.syncs, &SyncTotal::idle_ns);
 }
 
@@ -73,6 +75,7 @@ void merge_job(TraceDigest& into, const TraceDigest& from) {
   if (!into.world_size) into.world_size = from.world_size;
   if (!into.base_time_ns) into.base_time_ns = from.base_time_ns;
   if (into.host.empty()) into.host = from.host;
+  if (into.pid.empty()) into.pid = from.pid;
   if (into.backend.empty()) into.backend = from.backend;
   if (into.device_models.empty()) into.device_models = from.device_models;
 }
@@ -127,6 +130,7 @@ void TraceDigest::merge(const TraceDigest& other) {
   merge_times(*this, other);
   warnings.insert(warnings.end(), other.warnings.begin(), other.warnings.end());
   truncated |= other.truncated;
+  has_stacks |= other.has_stacks;
   repairs += other.repairs;
 
   add_members(*this, other, &TraceDigest::judged_ns, &TraceDigest::op_calls);

@@ -68,11 +68,15 @@ void TraceSpans::add_complete(const TraceEvent& event, TraceSpan span) {
     steps.push_back({.step = *step, .start_ns = span.start, .duration_ns = span.duration()});
     const std::uint32_t thread = thread_of(event);
     threads[thread].has_steps = true;
+    if (steps.size() == 1) host_pid = event.pid;
     cover(span);
     return;
   }
   if (category == EventCategory::kUnknown) return;
-  if (category == EventCategory::kPython && !is_module_call(event.name)) return;
+  if (category == EventCategory::kPython) {
+    has_stacks = true;
+    if (!is_module_call(event.name)) return;
+  }
 
   span.name = name_of(event.name);
   const NameTraits& name = traits[span.name];
@@ -101,7 +105,11 @@ void TraceSpans::add_host(const TraceEvent& event, EventCategory category, Trace
     return;
   }
   span.track = thread_of(event);
-  if (category == EventCategory::kOperator) ops.add(span);
+  if (category == EventCategory::kOperator) {
+    ops.add(span);
+    if (host_pid.empty()) host_pid = event.pid;
+  }
+  if (category == EventCategory::kPhase) threads[span.track].has_steps = true;
   if (name.phase != kOther) marks.add(span);
   if (name.is_gloo) gloo.add(span);
   if (category == EventCategory::kOperator || name.phase != kOther) cover(span);

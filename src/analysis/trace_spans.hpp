@@ -64,6 +64,8 @@ class TraceSpans {
   std::vector<TraceStep> steps;
   std::map<std::pair<std::int64_t, std::int64_t>, MemoryPeak> memory;  // by device type and index
   std::optional<Nanos> first_ns, last_ns;
+  std::string host_pid;
+  bool has_stacks = false;
   Oddities oddities;
 
  private:

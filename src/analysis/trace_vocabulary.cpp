@@ -86,6 +86,7 @@ EventCategory category_of(std::string_view category) {
   if (category == "kernel"sv || category == "Kernel"sv) return kKernel;
   if (category.empty()) return kNone;
   if (category == "user_annotation"sv) return kRange;
+  if (category == "phase"sv) return kPhase;
   if (is_one_of(category, {"gpu_memcpy", "gpu_memset", "Memcpy", "Memset"})) return kCopy;
   return category == "gpu_user_annotation"sv ? kDeviceRange : kUnknown;
 }

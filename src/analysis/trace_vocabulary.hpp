@@ -15,6 +15,7 @@ enum class EventCategory : std::uint8_t {
   kNone,  // as on Ascend's devices
   kOperator,
   kRange,  // a user's or a framework's
+  kPhase,  // in a window of ours: a phase of the training thread, on a track of its own
   kPython,
   kRuntime,
   kKernel,

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "analysis/idle_costs.hpp"
+#include "analysis/ranking.hpp"
+#include "analysis/trace_digest.hpp"
 #include "base/units.hpp"
 
 namespace stepscope {
@@ -17,7 +20,7 @@ double largest_share(const Report& report, NameId phase) {
   double largest = 0;
   for (const RankDigest& rank : report.ranks) {
     if (rank.steady.step_count < kStepsToJudge) continue;
-    largest = std::max(largest, costed_phases(rank.steady).share(kBuiltinNames.at(phase)));
+    largest = std::max(largest, costed_share(rank, rank.steady, kBuiltinNames.at(phase)));
   }
   return largest;
 }
@@ -69,8 +72,55 @@ std::string advise_on_out_of_memory(const OutOfMemory& error) {
          "precision.";
 }
 
+// Why a problem could hide from the findings in this trace; else empty.
+std::string blind_spot_of(const TraceDigest& trace) {
+  if (trace.judged_ns == 0) return "the trace has no step, operator or kernel";
+  if (trace.truncated) return "a trace is truncated, so the device's work may be missing from it";
+  if (trace.device) return "";
+  const auto lacks_kernels = [](const std::string& warning) {
+    return warning.find(kDeviceDataMissing) != std::string::npos;
+  };
+  if (std::ranges::any_of(trace.warnings, lacks_kernels)) return std::string(kDeviceDataMissing);
+  Nanos in_ops = 0;
+  for (const OpTotal& op : trace.ops) add_saturating(in_ops, op.self_ns);
+  const double unknown =
+      std::min(trace.phases.share(kBuiltinNames[kOther]), 1 - fraction(in_ops, trace.judged_ns));
+  if (unknown <= kOtherDominates) return "";
+  return fmt::format("{} of the time is in no operator and no known phase",
+                     format_percent(unknown));
+}
+
+std::string judge_traces(const Report& report) {
+  for (const RankDigest& rank : report.ranks) {
+    const std::string blind_spot = blind_spot_of(*rank.traces);
+    if (!blind_spot.empty()) return fmt::format("Cannot tell: {}.", blind_spot);
+  }
+  return std::string(kNothingStandsOut);
+}
+
+// What makes the costs of findings from traces less sure than they look.
+void add_trace_hints(Report& report) {
+  for (const Finding& finding : report.findings) {
+    if (finding.kind != "launch_bound" && finding.kind != "sync_stalls" &&
+        finding.kind != "device_idle") {
+      continue;
+    }
+    const RankDigest& rank =
+        *std::ranges::find(report.ranks, finding.worst_rank, &RankDigest::rank);
+    if (idle_costs_of(rank).is_corrected) break;
+    report.hints.push_back(
+        fmt::format("Profiling{} slows the host, so these idle times are upper limits.{}",
+                    rank.traces->has_stacks ? ", and with_stack=True most of all," : "",
+                    rank.traces->steps.empty()
+                        ? " Without steps, start-up counts too: call the profiler's step()."
+                        : ""));
+    break;
+  }
+}
+
 std::string judge(const Report& report) {
   if (!report.findings.empty()) return report.findings.front().message;
+  if (report.is_traced()) return judge_traces(report);
   if (most_steps(report, &RankDigest::all) == 0) return "Cannot tell: no step has ended.";
   if (const auto steady = most_steps(report, &RankDigest::steady); steady < kStepsToJudge) {
     return fmt::format("Cannot tell: only {} after warm-up, and it takes {}.",
@@ -105,6 +155,8 @@ std::string describe_failure(const Failure& failure, State state) {
 
 void give_verdict(Report& report) {
   report.verdict = judge(report);
+  add_trace_hints(report);
+  if (report.is_traced()) return;
   if (const RankDigest* rank = find_out_of_memory(report)) {
     const OutOfMemory error = rank->latest().out_of_memory.value_or(OutOfMemory{});
     report.verdict = describe_out_of_memory(error);

@@ -27,7 +27,7 @@ void bind_report(nb::module_& module) {
       .def("text", [](const Report& report) {
         return text_from([&](Output& output) {
           TextLayout layout(output, {});
-          write_text_report(report, kDefaultTop, layout);
+          write_text_report(report, std::nullopt, layout);
         });
       });
   module.def(

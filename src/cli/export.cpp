@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "base/units.hpp"
 #include "cli/commands.hpp"
+#include "cli/progress_bar.hpp"
 #include "run/ranks.hpp"
 #include "stepscope/error.hpp"
 #include "trace/output_file.hpp"
@@ -32,14 +33,16 @@ bool is_csv(const fs::path& file) {
       file.string()));
 }
 
-void keep_ranks(Sources& sources, const std::vector<int>& wanted) {
-  std::vector<int> absent = wanted;
-  std::erase_if(sources.ranks, [&](const format::NumberedPath& rank) {
-    return std::erase(absent, rank.number) == 0;
-  });
-  if (!absent.empty()) {
-    throw Error(fmt::format("--ranks: the run has no recording of {}", format_ranks(absent)));
+void tell_shifts(const Report& report, std::span<const Nanos> shifts) {
+  std::vector<int> moved;
+  Nanos most = 0;
+  for (std::size_t i = 0; i < shifts.size(); ++i) {
+    if (shifts[i] != 0) moved.push_back(report.ranks[i].rank);
+    most = std::max(most, std::abs(shifts[i]));
   }
+  if (moved.empty()) return;
+  tell(fmt::format("the clocks disagree: moved {} by up to {}, so that collectives end together",
+                   format_ranks(moved), format_duration(most)));
 }
 
 std::int64_t count_steps(const Report& report, StepRange range) {
@@ -56,20 +59,25 @@ std::int64_t count_steps(const Report& report, StepRange range) {
 void export_run(const ExportOptions& options) {
   const bool csv = is_csv(options.file);
   const StepRange range = parse_steps(options.steps);
-  Sources sources = find_sources({options.paths.begin(), options.paths.end()});
-  if (!options.ranks.empty()) keep_ranks(sources, parse_ranks(options.ranks));
-  const Report report = analyse(sources, csv ? Detail::kSteps : Detail::kSpans);
+  const std::vector<int> ranks =
+      options.ranks.empty() ? std::vector<int>{} : parse_ranks(options.ranks);
+  const Report report = analyse(find_sources({options.paths.begin(), options.paths.end()}),
+                                csv ? Detail::kSteps : Detail::kSpans,
+                                {.progress = ProgressBar("Reading").progress()}, ranks);
   const std::int64_t steps = count_steps(report, range);
   if (steps == 0 && options.steps != ":") {
     throw Error(
-        fmt::format("--steps: the run has no step in {}. `stepscope report --per-step` "
-                    "lists those that it has.",
+        fmt::format("--steps: there is no step in {}. `stepscope report --per-step` "
+                    "lists the steps.",
                     options.steps));
   }
   for (const std::string& warning : report.warnings) warn(warning);
+  std::vector<Nanos> shifts;
   const auto moved = write_file(options.file, [&](Output& output) {
-    csv ? write_csv(report, range, output) : write_chrome_trace(report, range, output);
+    if (csv) return write_csv(report, range, output);
+    shifts = write_chrome_trace(report, range, output, ProgressBar("Copying").progress());
   });
+  tell_shifts(report, shifts);
   if (moved) tell(fmt::format("the earlier {} is now {}", options.file, moved->string()));
   tell(fmt::format("wrote {} of {} to {}{}", counted(steps, "step"),
                    counted(std::ssize(report.ranks), "rank"), options.file,
@@ -80,8 +88,10 @@ void export_run(const ExportOptions& options) {
 
 void add_export(CLI::App& app) {
   auto options = std::make_shared<ExportOptions>();
-  CLI::App* command = app.add_subcommand("export", "Write a run as a Chrome trace or as CSV");
-  command->add_option("PATH", options->paths, "A run directory (default: the latest run)");
+  CLI::App* command =
+      app.add_subcommand("export", "Write all ranks as one Chrome trace, or as CSV");
+  command->add_option("PATH", options->paths,
+                      "A run, trace files or folders of them (default: the latest run)");
   command->add_option("-o,--output", options->file, "A .json, .json.gz or .csv file")
       ->type_name("FILE")
       ->required();

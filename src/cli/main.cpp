@@ -14,11 +14,14 @@ int dispatch(std::vector<std::string> arguments) {
   app.require_subcommand(0, 1);
   add_run(app, take_command(arguments));
   add_report(app);
+  add_diff(app);
   add_export(app);
+  add_digest(app);
   add_doctor(app);
   app.footer("Example:\n  stepscope run python train.py\n  stepscope report");
   app.preparse_callback([](std::size_t count) {
-    if (count == 0) throw CLI::RequiredError("A command (run, report, export or doctor)");
+    if (count == 0)
+      throw CLI::RequiredError("A command (run, report, diff, export, digest or doctor)");
   });
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));  // It reads from the back.

@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "cli/commands.hpp"
+#include "cli/progress_bar.hpp"
 #include "cli/terminal.hpp"
 #include "report/json_report.hpp"
 #include "report/text_report.hpp"
@@ -15,15 +16,17 @@ struct ReportOptions {
   int top = kDefaultTop;
 };
 
-void report(const ReportOptions& options) {
+void report(const ReportOptions& options, bool top_is_given) {
   const Report report = analyse(find_sources({options.paths.begin(), options.paths.end()}),
-                                options.per_step ? Detail::kSteps : Detail::kDigests);
+                                options.per_step ? Detail::kSteps : Detail::kDigests,
+                                {.progress = ProgressBar("Reading").progress()});
   Output output = output_to(stdout);
   if (options.json) {
     write_json_report(report, options.per_step, static_cast<std::size_t>(options.top), output);
   } else {
     TextLayout layout(output, style_of(stdout));
-    write_text_report(report, static_cast<std::size_t>(options.top), layout);
+    write_text_report(report, top_is_given ? std::optional<std::size_t>(options.top) : std::nullopt,
+                      layout);
     if (options.per_step) write_text_steps(report, layout);
   }
   output.flush();
@@ -33,15 +36,15 @@ void report(const ReportOptions& options) {
 
 void add_report(CLI::App& app) {
   auto options = std::make_shared<ReportOptions>();
-  CLI::App* command = app.add_subcommand("report", "Say where a run's time went, and what to fix");
-  command->add_option("PATH", options->paths, "A run directory (default: the latest run)");
+  CLI::App* command = app.add_subcommand("report", "Say where the time went, and what to fix");
+  command->add_option("PATH", options->paths,
+                      "A run, trace files or folders of them (default: the latest run)");
   command->add_flag("--json", options->json, "Print JSON");
   command->add_flag("--per-step", options->per_step, "List every step");
-  command->add_option("--top", options->top, "Rows in a list (default 10, 0 for all)")
-      ->type_name("N")
-      ->check(CLI::Range(0, 1 << 30).description(""));
-  command->footer("Example:\n  stepscope report runs/a --json --per-step");
-  command->callback([options] { report(*options); });
+  const CLI::Option* top = add_top_option(*command, options->top);
+  command->footer(
+      "Example:\n  stepscope report runs/a\n  stepscope report traces/ --json --per-step");
+  command->callback([options, top] { report(*options, top->count() > 0); });
 }
 
 }  // namespace stepscope::cli

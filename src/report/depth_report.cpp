@@ -6,18 +6,15 @@
 #include <functional>
 #include <set>
 
+#include "analysis/ranking.hpp"
 #include "analysis/trace_digest.hpp"
 #include "base/units.hpp"
+#include "report/device_report.hpp"
 
 namespace stepscope {
 namespace {
 
 constexpr std::size_t kOperatorWidth = 52;
-
-template <typename Item>
-std::span<const Item> first_of(const std::vector<Item>& items, std::size_t count) {
-  return std::span(items).first(std::min(count, items.size()));
-}
 
 double share_of(Nanos part, double whole) {
   return whole > 0 ? static_cast<double>(part) / whole : 0;
@@ -28,7 +25,7 @@ void write_kernels_text(const DeviceFigures& device, std::size_t top, TextLayout
   for (const NamedTotal& kernel : device.top_kernels) all += static_cast<double>(kernel.total_ns);
   std::vector<TextLayout::Row> rows = {{"Kernel", "Calls", "Total", "Share"}};
   for (const NamedTotal& kernel : first_of(device.top_kernels, top)) {
-    rows.push_back({TextLayout::shorten(kernel.name, kOperatorWidth), format_count(kernel.calls),
+    rows.push_back({short_name(kernel.name, kOperatorWidth), format_count(kernel.calls),
                     format_duration(kernel.total_ns),
                     format_percent(share_of(kernel.total_ns, all))});
   }
@@ -49,51 +46,46 @@ void write_window_json(JsonWriter& json, const WindowDigest& window) {
                                                : std::optional(window.trace.string()));
 }
 
-void write_device_json(JsonWriter& json, const DeviceFigures& device, std::size_t top) {
-  json.key("kernel_calls").value(device.kernel_calls);
-  json.key("span_ns").value(device.span_ns);
-  json.key("busy_ns").value(device.busy_ns);
-  json.key("idle_ns").value(device.idle_ns);
-  json.key("compute_ns").value(device.compute_ns);
-  json.key("communication_ns").value(device.communication_ns);
-  json.key("exposed_communication_ns").value(device.exposed_communication_ns);
-  json.key("memory_ns").value(device.memory_ns);
-  json.key("top_kernels").array([&] {
-    for (const NamedTotal& kernel : first_of(device.top_kernels, top)) {
-      json.object([&] {
-        json.key("name").value(kernel.name);
-        json.key("calls").value(kernel.calls);
-        json.key("total_ns").value(kernel.total_ns);
-      });
-    }
-  });
+std::string describe_window(const WindowDigest& window) {
+  std::string text = window.stage == "train" ? "" : window.stage + " ";
+  text += window.first_step ? std::to_string(*window.first_step) : "unmarked";
+  if (window.last_step && window.last_step != window.first_step)
+    text += fmt::format("-{}", *window.last_step);
+  return window.complete ? text : text + " (incomplete)";
 }
 
 }  // namespace
 
+std::string short_name(std::string name, std::size_t characters) {
+  for (const std::string_view filler :
+       {"void ", "at::native::", "(anonymous namespace)::", "autograd::engine::"}) {
+    for (std::size_t at = 0; name.size() > characters && (at = name.find(filler, at)) < characters;)
+      name.erase(at, filler.size());
+  }
+  return TextLayout::shorten(name, characters);
+}
+
 void write_windows_text(const RankDigest& rank, std::string_view whose, std::size_t top,
                         TextLayout& layout) {
-  if (rank.windows.empty()) return;
+  if (rank.windows.empty() ||
+      (rank.is_traced && (rank.all.step_count == 0 || rank.windows.size() == 1)))
+    return;
   std::vector<std::string> ranges;
-  for (const WindowDigest& window : first_of(rank.windows, top)) {
-    std::string& range = ranges.emplace_back(window.stage == "train" ? "" : window.stage + " ");
-    range += std::to_string(window.first_step);
-    if (window.last_step != window.first_step) range += fmt::format("-{}", window.last_step);
-    if (!window.complete) range += " (incomplete)";
-  }
+  for (const WindowDigest& window : first_of(rank.windows, top))
+    ranges.push_back(describe_window(window));
   if (ranges.size() < rank.windows.size())
     ranges.push_back(fmt::format("and {} more", rank.windows.size() - ranges.size()));
-  std::set<std::string_view> engines;
+  const std::string steps = fmt::format("steps {}{}", fmt::join(ranges, ", "), whose);
+  if (rank.is_traced) return layout.paragraph("Windows    ", steps);
+  std::set<std::string> engines;
   Nanos pause_ns = 0;
   for (const WindowDigest& window : rank.windows) {
-    engines.insert(window.engine);
-    pause_ns += window.pause_ns;
+    engines.insert(window.engine.value_or("?"));
+    pause_ns += window.pause_ns.value_or(0);
   }
-  layout.paragraph(
-      "Windows    ",
-      fmt::format("steps {}{}; {} engine, for which training stood still for {} in all",
-                  fmt::join(ranges, ", "), whose, fmt::join(engines, " and "),
-                  format_duration(pause_ns)));
+  layout.paragraph("Windows    ",
+                   fmt::format("{}; {} engine, for which training stood still for {} in all", steps,
+                               fmt::join(engines, " and "), format_duration(pause_ns)));
 }
 
 void write_operators_text(const RankDigest& rank, std::size_t top, TextLayout& layout) {
@@ -104,16 +96,21 @@ void write_operators_text(const RankDigest& rank, std::size_t top, TextLayout& l
   double all = 0;
   for (const OpTotal& op : ops) all += static_cast<double>(op.self_ns);
   std::vector<TextLayout::Row> rows = {{"Operator", "Calls", "Total", "Self", "Share"}};
+  const std::vector<NamedTotal>& launched = rank.traces->kernels_by_op;
+  if (!launched.empty()) rows[0].emplace_back("Its kernels");
   for (const OpTotal& op : first_of(ops, top)) {
-    rows.push_back({TextLayout::shorten(op.name, kOperatorWidth), format_count(op.calls),
+    rows.push_back({short_name(op.name, kOperatorWidth), format_count(op.calls),
                     format_duration(op.total_ns), format_duration(op.self_ns),
                     format_percent(share_of(op.self_ns, all))});
+    const auto kernels = std::ranges::find(launched, op.name, &NamedTotal::name);
+    if (kernels != launched.end()) rows.back().push_back(format_duration(kernels->total_ns));
   }
   if (!ops.empty()) {
     layout.blank_line();
     layout.table(std::move(rows), "l");
   }
-  if (rank.traces->device) write_kernels_text(*rank.traces->device, top, layout);
+  const auto& device = rank.traces->device;
+  if (device && device->kernel_calls > 0) write_kernels_text(*device, top, layout);
 }
 
 void write_depth_json(JsonWriter& json, const RankDigest& rank, std::size_t top) {
@@ -134,9 +131,7 @@ void write_depth_json(JsonWriter& json, const RankDigest& rank, std::size_t top)
       });
     }
   });
-  json.key("device");
-  if (traces == nullptr || !traces->device) return json.value(std::nullopt);
-  json.object([&] { write_device_json(json, *traces->device, top); });
+  write_device_json(json, traces, top);
 }
 
 }  // namespace stepscope

@@ -7,6 +7,9 @@
 
 namespace stepscope {
 
+// An operator's or kernel's name for a table: if it is too long, namespaces go before its end does.
+std::string short_name(std::string name, std::size_t characters);
+
 // `top` limits each list.
 void write_windows_text(const RankDigest& rank, std::string_view whose, std::size_t top,
                         TextLayout& layout);

@@ -43,7 +43,12 @@ void write_failure(JsonWriter& json, const AttemptDigest& attempt) {
   });
 }
 
-void write_attempt(JsonWriter& json, const AttemptDigest& attempt) {
+// A trace does not say how its job ended.
+void write_state(JsonWriter& json, const RankDigest& rank, const AttemptDigest& attempt) {
+  json.key("state").value(rank.is_traced ? std::nullopt : std::optional(to_string(attempt.state)));
+}
+
+void write_attempt(JsonWriter& json, const RankDigest& rank, const AttemptDigest& attempt) {
   const Facts& facts = attempt.facts;
   const std::string devices = facts.text(fact::kDevices).value_or("");
   json.key("attempt").value(attempt.attempt);
@@ -54,7 +59,7 @@ void write_attempt(JsonWriter& json, const AttemptDigest& attempt) {
                                              : split(devices, ','));
   json.key("first_step").value(attempt.first_step);
   json.key("last_step").value(attempt.last_step);
-  json.key("state").value(to_string(attempt.state));
+  write_state(json, rank, attempt);
   write_failure(json.key("failure"), attempt);
   json.key("startup_ns").value(attempt.startup_ns);
   json.key("setup").members(facts);
@@ -79,13 +84,15 @@ void write_rank(JsonWriter& json, const RankDigest& rank, const std::vector<Reco
                 std::size_t top) {
   json.key("rank").value(rank.rank);
   json.key("source").value(rank.source);
-  json.key("state").value(to_string(rank.latest().state));
-  json.key("dropped_events").value(rank.dropped_events);
+  write_state(json, rank, rank.latest());
+  json.key("dropped_events")
+      .value(rank.is_traced ? std::nullopt : std::optional(rank.dropped_events));
   write_summary(json, rank.all);
   json.key("warmup").object([&] { write_summary(json, rank.warmup); });
   json.key("steady").object([&] { write_summary(json, rank.steady); });
   json.key("attempts").array([&] {
-    for (const auto& attempt : rank.attempts) json.object([&] { write_attempt(json, attempt); });
+    for (const auto& attempt : rank.attempts)
+      json.object([&] { write_attempt(json, rank, attempt); });
   });
   if (recordings != nullptr) {
     json.key("steps").array([&] {

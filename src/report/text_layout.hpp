@@ -22,6 +22,8 @@ class TextLayout {
 
   TextLayout(Output& output, TextStyle style) : output_(output), style_(style) {}
 
+  TextStyle style() const { return style_; }
+
   void blank_line() { output_.write("\n"); }
 
   // Wrapped to the width, and indented past `label`.

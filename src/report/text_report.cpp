@@ -8,7 +8,9 @@
 #include "analysis/verdict.hpp"
 #include "base/units.hpp"
 #include "report/depth_report.hpp"
+#include "report/device_report.hpp"
 #include "report/memory_report.hpp"
+#include "report/rank_table.hpp"
 
 namespace stepscope {
 namespace {
@@ -16,46 +18,31 @@ namespace {
 using Row = TextLayout::Row;
 
 constexpr std::size_t kNameWidth = 24;
-constexpr std::size_t kPhaseColumns = 5;
-
-// The steady state, or the warm-up while that is all there is.
-const Summary& shown_summary(const RankDigest& rank) {
-  return rank.steady.step_count > 0 ? rank.steady : rank.all;
-}
-
-Nanos median_step(const RankDigest& rank) {
-  return shown_summary(rank).step_time.value_or(StepTime{}).median_ns;
-}
-
-double cost_share(const RankDigest& rank, std::string_view phase) {
-  return costed_phases(shown_summary(rank)).share(phase);
-}
 
 // The rank whose figures lead the report: the worst of the first finding, else the slowest.
 const RankDigest& leading_rank(const Report& report) {
   if (report.findings.empty()) return *std::ranges::max_element(report.ranks, {}, median_step);
-  const Finding& finding = report.findings.front();
-  return *std::ranges::max_element(report.ranks, {}, [&](const RankDigest& rank) {
-    return std::ranges::binary_search(finding.ranks, rank.rank) ? cost_share(rank, finding.phase)
-                                                                : -1;
-  });
+  return *std::ranges::find(report.ranks, report.findings.front().worst_rank, &RankDigest::rank);
 }
 
-// The `count` largest, in their own order.
-Totals<Nanos> largest(Totals<Nanos> totals, std::size_t count) {
-  using Entry = Totals<Nanos>::value_type;
-  while (totals.size() > count) totals.erase(std::ranges::min_element(totals, {}, &Entry::second));
-  return totals;
-}
+// How much of the report is shown.
+struct Extent {
+  std::size_t rows = kDefaultTop;   // of most lists
+  std::size_t depth = kDefaultTop;  // of operators and kernels
+  std::size_t advised = SIZE_MAX;   // findings that have their advice
+};
 
-void write_verdict(const Report& report, TextLayout& layout) {
+void write_verdict(const Report& report, std::size_t advised, TextLayout& layout) {
   const bool healthy = report.verdict == kNothingStandsOut;
   layout.paragraph("", report.verdict, healthy ? Tone::kGood : Tone::kBad);
   if (!report.remedy.empty()) layout.paragraph("  → ", report.remedy);
-  for (const Finding& finding : report.findings) {
+  for (std::size_t i = 0; i < report.findings.size(); ++i) {
+    const Finding& finding = report.findings[i];
     if (finding.message != report.verdict) layout.paragraph("", finding.message, Tone::kBad);
-    layout.paragraph("  → ", finding.advice);
+    if (i < advised) layout.paragraph("  → ", finding.advice);
   }
+  if (advised < report.findings.size())
+    layout.paragraph("  → ", "--top 10 gives the advice on all.");
   for (const std::string& hint : report.hints) layout.paragraph("  → ", hint);
 }
 
@@ -66,12 +53,20 @@ void write_run(const Report& report, TextLayout& layout) {
   std::string scale = counted(leading_rank(report).all.step_count, "step");
   if (report.ranks.size() > 1) scale += ", " + counted(std::ssize(report.ranks), "rank");
   if (attempts > 1) scale += fmt::format(", {} attempts", attempts);
-  layout.paragraph("Run        ", fmt::format("{} ({})", fmt::join(paths, ", "), scale));
+  // A shell's wildcard may have named thousands.
+  if (paths.size() > 3) paths = {paths.front(), fmt::format("and {} more", paths.size() - 1)};
+  if (const auto model = report.ranks.front().latest().facts.text("device_name"))
+    scale += ", " + *model;
+  layout.paragraph(report.is_traced() ? "Traces     " : "Run        ",
+                   fmt::format("{} ({})", fmt::join(paths, ", "), scale));
   const bool ended_well = std::ranges::none_of(
       report.ranks, [](const RankDigest& rank) { return rank.latest().failure.has_value(); });
-  layout.paragraph("State      ", describe_state(report), ended_well ? Tone::kPlain : Tone::kBad);
+  if (!report.is_traced())
+    layout.paragraph("State      ", describe_state(report), ended_well ? Tone::kPlain : Tone::kBad);
   if (!report.missing_ranks.empty()) {
-    layout.paragraph("Missing    ", format_ranks(report.missing_ranks) + " left no recording",
+    layout.paragraph("Missing    ",
+                     report.is_traced() ? "the traces of " + format_ranks(report.missing_ranks)
+                                        : format_ranks(report.missing_ranks) + " left no recording",
                      Tone::kBad);
   }
 }
@@ -96,12 +91,20 @@ void write_speed(const Report& report, const RankDigest& rank, TextLayout& layou
   const Summary& summary = shown_summary(rank);
   if (!summary.step_time) return;
   const std::string whose = report.ranks.size() > 1 ? fmt::format(" of rank {}", rank.rank) : "";
+  if (rank.is_traced && summary.step_count == 1) {
+    return layout.paragraph(
+        "Step time  ",
+        fmt::format("{} in the one step{}", format_duration(summary.duration_ns), whose));
+  }
   layout.paragraph(
       "Step time  ",
       fmt::format(
           "median {}, p99 {}, max {} over {}{}", format_duration(summary.step_time->median_ns),
           format_duration(summary.step_time->p99_ns), format_duration(summary.step_time->max_ns),
-          counted(summary.step_count, &summary == &rank.steady ? "steady step" : "step"), whose));
+          counted(summary.step_count,
+                  &summary == &rank.steady && !rank.is_traced ? "steady step" : "step"),
+          whose));
+  if (rank.is_traced) return;
   std::vector<std::string> rates;
   for (const auto& [name, rate] : summary.rates()) {
     rates.push_back(fmt::format("{} {}/s", format_amount(rate), name));
@@ -121,15 +124,22 @@ const RankDigest& write_windows(const Report& report, const RankDigest& leading,
   return rank;
 }
 
-void write_phases(const Summary& summary, std::size_t top, TextLayout& layout) {
-  if (summary.phases.empty()) return;
+void write_phases(const RankDigest& rank, std::size_t top, TextLayout& layout) {
+  const Summary& summary = shown_summary(rank);
+  // A trace without marks would show only that.
+  if (summary.phases.empty() ||
+      (rank.is_traced && summary.phases.share(kBuiltinNames[kOther]) == 1))
+    return;
+  const std::string time = summary.step_count > 0 ? "Per step" : "Total";
   const bool device = summary.device_phases.sum() > 0;
-  std::vector<Row> rows = {device ? Row{"Phase", "Per step", "Host", "Device", ""}
-                                  : Row{"Phase", "Per step", "Share", ""}};
+  std::vector<Row> rows = {
+      device ? Row{"Phase", time, "Host", rank.is_traced ? "Kernels" : "Device", ""}
+             : Row{"Phase", time, "Share", ""}};
   const auto add = [&](const std::string& name, Nanos host_ns, double host, double on_device) {
-    Row row = {name, format_duration(host_ns / summary.step_count), format_percent(host)};
+    Row row = {name, format_duration(host_ns / std::max<std::int64_t>(summary.step_count, 1)),
+               format_percent(host)};
     if (device) row.push_back(format_percent(on_device));
-    row.push_back(TextLayout::bar(device ? on_device : host));
+    row.push_back(TextLayout::bar(device && !rank.is_traced ? on_device : host));
     rows.push_back(std::move(row));
   };
   const auto shown = largest(summary.phases, top);
@@ -145,53 +155,6 @@ void write_phases(const Summary& summary, std::size_t top, TextLayout& layout) {
   }
   layout.blank_line();
   layout.table(std::move(rows), device ? "lrrrl" : "lrrl");
-}
-
-// With too many ranks for the screen: those that ended worst, then those that wait most for data.
-std::vector<const RankDigest*> ranks_to_show(const Report& report, std::size_t top) {
-  std::vector<const RankDigest*> ranks;
-  ranks.reserve(report.ranks.size());
-  for (const RankDigest& rank : report.ranks) ranks.push_back(&rank);
-  if (ranks.size() <= top) return ranks;
-  std::ranges::stable_sort(ranks, std::greater{}, [](const RankDigest* rank) {
-    return std::pair(rank->latest().state, cost_share(*rank, kBuiltinNames[kData]));
-  });
-  ranks.resize(top);
-  std::ranges::sort(ranks, {}, &RankDigest::rank);
-  return ranks;
-}
-
-void write_ranks(const Report& report, std::size_t top, TextLayout& layout) {
-  if (report.ranks.size() < 2) return;
-  Totals<Nanos> phases;
-  for (const RankDigest& rank : report.ranks) {
-    for (const auto& [name, ns] : shown_summary(rank).phases) phases.add(name, ns);
-  }
-  phases = largest(phases, kPhaseColumns);
-  std::vector<Row> rows = {{"Rank", "Host", "State", "Steps", "Median", "p99"}};
-  for (const auto& entry : phases) rows[0].push_back(TextLayout::shorten(entry.first, 10));
-  const auto shown = ranks_to_show(report, top);
-  for (const RankDigest* rank : shown) {
-    const auto& time = shown_summary(*rank).step_time;
-    Row row = {
-        std::to_string(rank->rank),
-        TextLayout::shorten(rank->latest().facts.text(format::fact::kHost).value_or("?"), 14),
-        std::string(to_string(rank->latest().state)),
-        std::to_string(rank->all.step_count),
-        time ? format_duration(time->median_ns) : "-",
-        time ? format_duration(time->p99_ns) : "-"};
-    for (const auto& entry : phases) {
-      row.push_back(time ? format_percent(cost_share(*rank, entry.first)) : "-");
-    }
-    rows.push_back(std::move(row));
-  }
-  layout.blank_line();
-  layout.table(std::move(rows), "rll");
-  if (shown.size() < report.ranks.size()) {
-    layout.paragraph(
-        "", fmt::format("{} wait less for input; --top 0 lists all.",
-                        counted(std::ssize(report.ranks) - std::ssize(shown), "more rank")));
-  }
 }
 
 void write_warnings(const Report& report, std::size_t most, TextLayout& layout) {
@@ -228,23 +191,44 @@ void write_steps(const RankDigest& rank, const std::vector<Recording>& recording
   layout.table(std::move(rows), "");
 }
 
-}  // namespace
-
-void write_text_report(const Report& report, std::size_t top, TextLayout& layout) {
+void write_sections(const Report& report, Extent extent, TextLayout& layout) {
+  const auto [rows, depth, advised] = extent;
   constexpr std::size_t kWarningsShown = 3;
-  const std::size_t rows = top == 0 ? SIZE_MAX : top;
   const RankDigest& rank = leading_rank(report);
-  write_verdict(report, layout);
+  write_verdict(report, advised, layout);
   layout.blank_line();
   write_run(report, layout);
   write_startup(rank, layout);
   write_speed(report, rank, layout);
   write_memory_text(report, layout);
   const RankDigest& deep = write_windows(report, rank, rows, layout);
-  write_warnings(report, top == 0 ? SIZE_MAX : kWarningsShown, layout);
-  write_phases(shown_summary(rank), rows, layout);
-  write_operators_text(deep, rows, layout);
-  write_ranks(report, rows, layout);
+  if (deep.traces) write_device_text(*deep.traces, layout);
+  write_warnings(report, rows == SIZE_MAX ? rows : kWarningsShown, layout);
+  write_phases(rank, rows, layout);
+  write_operators_text(deep, depth, layout);
+  write_ranks_text(report, rows, layout);
+}
+
+}  // namespace
+
+void write_text_report(const Report& report, std::optional<std::size_t> top, TextLayout& layout) {
+  if (top) {
+    const std::size_t rows = *top == 0 ? SIZE_MAX : *top;
+    return write_sections(report, {rows, rows}, layout);
+  }
+  constexpr std::ptrdiff_t kScreenLines = 50;
+  constexpr std::size_t kFewestRows = 3;
+  const auto lines_with = [&](Extent extent) {
+    return std::ranges::count(text_from([&](Output& output) {
+                                TextLayout trial(output, layout.style());
+                                write_sections(report, extent, trial);
+                              }),
+                              '\n');
+  };
+  Extent extent{.advised = report.findings.size()};
+  while (extent.depth > kFewestRows && lines_with(extent) > kScreenLines) --extent.depth;
+  while (extent.advised > 2 && lines_with(extent) > kScreenLines) --extent.advised;
+  write_sections(report, extent, layout);
 }
 
 void write_text_steps(const Report& report, TextLayout& layout) {
@@ -254,7 +238,7 @@ void write_text_steps(const Report& report, TextLayout& layout) {
 }
 
 void write_text_summary(const Report& report, TextLayout& layout) {
-  write_verdict(report, layout);
+  write_verdict(report, SIZE_MAX, layout);
   write_run(report, layout);
   write_speed(report, leading_rank(report), layout);
   write_windows(report, leading_rank(report), kDefaultTop, layout);

@@ -7,8 +7,10 @@ namespace stepscope {
 
 inline constexpr std::size_t kDefaultTop = 10;
 
-// One screen, verdict first. No list has more than `top` rows, unless that is 0.
-void write_text_report(const Report& report, std::size_t top, TextLayout& layout);
+// The verdict first. No list has more than `top` rows, unless that is 0. Without `top`, operators
+// and kernels get as many of kDefaultTop rows as leave it one screen long, and the least of
+// many findings may lose their advice.
+void write_text_report(const Report& report, std::optional<std::size_t> top, TextLayout& layout);
 
 // A table of all steps. Needs Detail::kSteps.
 void write_text_steps(const Report& report, TextLayout& layout);

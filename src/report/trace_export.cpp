@@ -2,7 +2,12 @@
 
 #include <algorithm>
 
+#include "analysis/collective_match.hpp"
+#include "analysis/trace_vocabulary.hpp"
+#include "base/host.hpp"
 #include "report/export.hpp"
+#include "report/rank_copier.hpp"
+#include "report/step_cut.hpp"
 #include "report/step_json.hpp"
 #include "trace/trace_writer.hpp"
 
@@ -15,18 +20,26 @@ Nanos wall_offset(const Recording& recording) {
   return recording.facts.number(format::fact::kWallOffset).value_or(0);
 }
 
-Nanos earliest_second(const Report& report) {
-  Nanos earliest = std::numeric_limits<Nanos>::max();
-  for (const auto& recordings : report.recordings) {
-    for (const Recording& recording : recordings) {
-      const auto see = [&](Nanos ns) {
-        earliest = std::min(earliest, ns + wall_offset(recording));
-      };
-      if (!recording.steps.empty()) see(recording.steps.front().start_ns);
-      for (const format::Span& span : recording.spans) see(span.start_ns);
+// Well before every event. Times that count from the epoch would be too long for a viewer's
+// doubles.
+Nanos choose_base(const Report& report, std::span<const Nanos> shifts) {
+  std::optional<Nanos> earliest;
+  for (std::size_t i = 0; i < report.ranks.size(); ++i) {
+    const auto see = [&](Nanos ns) {
+      earliest = std::min(earliest.value_or(ns + shifts[i]), ns + shifts[i]);
+    };
+    const TraceDigest* trace = report.ranks[i].traces.get();
+    if (trace != nullptr && trace->first_ns) see(trace->unix_ns(*trace->first_ns));
+    if (report.is_traced()) continue;
+    for (const Recording& recording : report.recordings[i]) {
+      const Nanos offset = wall_offset(recording);
+      if (!recording.steps.empty()) see(recording.steps.front().start_ns + offset);
+      for (const format::Span& span : recording.spans) see(span.start_ns + offset);
     }
   }
-  return earliest - earliest % kSecond;
+  // A digest does not know of the profiler's own events, which come a little earlier.
+  const Nanos first = earliest.value_or(0);
+  return std::max(first - first % kSecond - 60 * kSecond, std::min<Nanos>(first, 0));
 }
 
 // The number of the step that was in progress at a time.
@@ -38,7 +51,8 @@ std::optional<std::int64_t> step_at(const Recording& recording, Nanos ns) {
   return step.step + (unfinished ? 1 : 0);
 }
 
-void write_attempt(TraceWriter& trace, int rank, const Recording& recording, StepRange range) {
+void write_attempt(TraceWriter& trace, int rank, const Recording& recording, StepRange range,
+                   Nanos shift) {
   // Steps have a track of their own, because a phase may last longer than one.
   const TraceWriter::Track steps{rank + 1, 1 + 2 * std::int64_t{recording.attempt}};
   const TraceWriter::Track phases{steps.pid, steps.tid + 1};
@@ -47,7 +61,7 @@ void write_attempt(TraceWriter& trace, int rank, const Recording& recording, Ste
   trace.name_thread(steps, "steps" + suffix);
   trace.name_thread(phases, "phases" + suffix);
 
-  const Nanos offset = wall_offset(recording);
+  const Nanos offset = wall_offset(recording) + shift;
   for (const Step& step : recording.steps) {
     if (!range.contains(step.step)) continue;
     trace.span(steps, kCategory, fmt::format("ProfilerStep#{}", step.step), step.start_ns + offset,
@@ -66,20 +80,117 @@ void write_attempt(TraceWriter& trace, int rank, const Recording& recording, Ste
   }
 }
 
-}  // namespace
-
-void write_chrome_trace(const Report& report, StepRange range, Output& output) {
-  TraceWriter::write(output, earliest_second(report), {}, [&](TraceWriter& trace) {
-    for (std::size_t i = 0; i < report.ranks.size(); ++i) {
-      const RankDigest& rank = report.ranks[i];
-      const std::string host = rank.latest().facts.text(format::fact::kHost).value_or("?");
-      // Process 0 is the kernel's idle task to a trace viewer.
-      trace.name_process(rank.rank + 1, fmt::format("rank {} ({})", rank.rank, host));
-      for (const Recording& recording : report.recordings[i]) {
-        write_attempt(trace, rank.rank, recording, range);
+// Streams the chosen events of ranks' files.
+class WindowReader {
+ public:
+  WindowReader(const Report& report, StepRange range, const Progress& progress) : range_(range) {
+    for (const RankDigest& rank : report.ranks) {
+      for (const WindowDigest& window : rank.windows) {
+        if (is_wanted(window)) total_ += size_of(window) * (cuts() ? 2 : 1);
       }
     }
+    options_.threads = usable_cores();
+    if (progress) {
+      options_.progress = [this, &progress](std::uint64_t done, std::uint64_t /*size*/) {
+        progress(done_ + done, total_);
+      };
+    }
+  }
+  WindowReader(const WindowReader&) = delete;
+  WindowReader& operator=(const WindowReader&) = delete;
+
+  bool is_wanted(const WindowDigest& window) const {
+    return window.base_ns && (!cuts() || (window.first_step && window.first_step < range_.end &&
+                                          window.last_step >= range_.start));
+  }
+
+  void read(const RankDigest& rank, const WindowDigest& window, const EventHandler& handle) {
+    std::optional<StepCut> cut;
+    if (cuts()) {
+      cut.emplace(window, *rank.traces, range_, options_);
+      done_ += size_of(window);
+    }
+    read_trace(
+        window.trace,
+        [&](const TraceEvent& event) {
+          if (!cut || cut->keeps(event)) handle(event);
+        },
+        options_);
+    done_ += size_of(window);
+  }
+
+ private:
+  static std::uint64_t size_of(const WindowDigest& window) { return fs::file_size(window.trace); }
+  bool cuts() const { return range_.start != StepRange{}.start || range_.end != StepRange{}.end; }
+
+  StepRange range_;
+  ReadOptions options_;
+  std::uint64_t done_ = 0;
+  std::uint64_t total_ = 0;
+};
+
+// One rank's files keep their events as they are, and their header, so that any tool which read
+// them reads this.
+void write_one_rank(const RankDigest& rank, WindowReader& reader, Output& output) {
+  std::vector<WindowDigest> windows = rank.windows;
+  std::erase_if(windows, [&](const WindowDigest& window) { return !reader.is_wanted(window); });
+  // A header may follow the events, so it takes a pass of its own.
+  TraceWriter::Header header =
+      read_trace(windows.at(0).trace, [](const TraceEvent&) {}, {.threads = usable_cores()})
+          .members;
+  header.emplace_back(kExportedRanksKey, std::to_string(std::max(rank.traces->exported_ranks, 1)));
+  if (!rank.traces->rank)
+    header.emplace_back("distributedInfo", fmt::format(R"({{"rank": {}}})", rank.rank));
+  TraceWriter::write(output, rank.traces->base_time_ns.value_or(0), header,
+                     [&](TraceWriter& trace) {
+                       for (const WindowDigest& window : windows) {
+                         reader.read(rank, window, [&](const TraceEvent& event) {
+                           trace.copy(event, window.base_ns.value_or(0));
+                         });
+                       }
+                     });
+}
+
+void copy_windows(const RankDigest& rank, Nanos shift, WindowReader& reader, RankCopier copier) {
+  for (const WindowDigest& window : rank.windows) {
+    if (!reader.is_wanted(window)) continue;
+    copier.begin_file(window.base_ns.value_or(0) + shift);
+    reader.read(rank, window, [&](const TraceEvent& event) {
+      // A run's steps have a track of their own, and a reader would count them twice.
+      if (rank.is_traced || !step_number(event.name)) copier.copy(event);
+    });
+  }
+  copier.finish();
+}
+
+}  // namespace
+
+std::vector<Nanos> write_chrome_trace(const Report& report, StepRange range, Output& output,
+                                      const Progress& progress) {
+  std::vector<Nanos> shifts =
+      find_clock_shifts(match_collectives(report.ranks), report.ranks.size());
+  WindowReader reader(report, range, progress);
+  if (report.is_traced() && report.ranks.size() == 1) {
+    write_one_rank(report.ranks.front(), reader, output);
+    return shifts;
+  }
+  const TraceWriter::Header header = {
+      {std::string(kExportedRanksKey), std::to_string(report.ranks.size())}};
+  // Process 0 is the kernel's idle task to a trace viewer, and a run's rank R is process R + 1.
+  std::int64_t next_pid = report.is_traced() ? 1 : report.ranks.back().rank + 2;
+  TraceWriter::write(output, choose_base(report, shifts), header, [&](TraceWriter& trace) {
+    for (std::size_t i = 0; i < report.ranks.size(); ++i) {
+      const RankDigest& rank = report.ranks[i];
+      if (!rank.is_traced) {
+        const std::string host = rank.latest().facts.text(format::fact::kHost).value_or("?");
+        trace.name_process(rank.rank + 1, fmt::format("rank {} ({})", rank.rank, host));
+        for (const Recording& recording : report.recordings[i])
+          write_attempt(trace, rank.rank, recording, range, shifts[i]);
+      }
+      copy_windows(rank, shifts[i], reader, RankCopier(trace, rank.rank, next_pid));
+    }
   });
+  return shifts;
 }
 
 }  // namespace stepscope

@@ -162,9 +162,11 @@ void TraceFramer::refuse(std::string_view cause) const {
 }
 
 void TraceFramer::refuse_as_no_trace(std::string_view cause) const {
-  throw Error(fmt::format(
+  const std::string message = fmt::format(
       "{} is not a trace: {}. Expected a Chrome trace, plain or gzip, as torch.profiler writes it.",
-      path_.string(), cause));
+      path_.string(), cause);
+  if (has_event_list_ || has_events_) throw Error(message);
+  throw NotATrace(message);
 }
 
 void TraceFramer::refuse_as_malformed(std::size_t at) const {

@@ -16,6 +16,7 @@
 
 #include "base/clock.hpp"
 #include "base/files.hpp"
+#include "stepscope/error.hpp"
 
 namespace stepscope {
 
@@ -25,6 +26,15 @@ inline constexpr int kMaxEventNesting = 128;
 
 // Reading and the callbacks take turns, so more threads would only add their buffers.
 inline constexpr int kMaxReadThreads = 8;
+
+// The file is something else, and not a trace that is damaged.
+class NotATrace : public Error {
+ public:
+  using Error::Error;
+};
+
+// The top-level key in which `stepscope export` says how many ranks it wrote.
+inline constexpr std::string_view kExportedRanksKey = "stepscopeExportedRanks";
 
 // The views are valid during the callback only. Text is unescaped and valid UTF-8. A field that
 // is absent, of the wrong type or out of range is empty.

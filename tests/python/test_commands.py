@@ -57,7 +57,8 @@ def test_a_path_that_is_no_run(command, path):
     result = cli(*command, path, status=2)
     assert result.stdout == ""
     assert path in result.stderr
-    assert "Expected a run directory" in result.stderr
+    assert "Expected a" in result.stderr
+    assert "torch.profiler" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,148 @@
+"""The figures in docs/traces.md. Needs a build with -DSTEPSCOPE_BENCHMARKS=ON, and for `hta` the
+package holistictraceanalysis. The traces are generated in the system's temporary folder, which
+`scale` fills with 5 GB, and are read from the page cache.
+"""
+
+import argparse
+import gzip
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+# Prints the seconds that loading and the breakdowns take, without starting Python and importing.
+HTA = """
+import logging, sys, time, warnings
+warnings.simplefilter("ignore")
+logging.disable()
+from hta.trace_analysis import TraceAnalysis
+start = time.perf_counter()
+analysis = TraceAnalysis(trace_dir=sys.argv[1])
+analysis.get_temporal_breakdown(visualize=False)
+analysis.get_comm_comp_overlap(visualize=False)
+analysis.get_gpu_kernel_breakdown(visualize=False)
+print(time.perf_counter() - start)
+"""
+
+
+def measure(*command, rounds=1, env=None):
+    """The median seconds, the peak MB of the largest process, and the last output."""
+    seconds, peak = [], 0
+    for _ in range(rounds):
+        # A child of this process would inherit Python's own peak.
+        timed = ["/usr/bin/time", "--format=%M", *map(str, command)]
+        start = time.perf_counter()
+        done = subprocess.run(
+            timed, capture_output=True, text=True, check=False, env={**os.environ, **(env or {})}
+        )
+        seconds.append(time.perf_counter() - start)
+        if done.returncode != 0:
+            sys.exit(done.stderr)
+        peak = max(peak, int(done.stderr.split()[-1]) * 1024 / 1e6)
+    return statistics.median(seconds), peak, done.stdout
+
+
+class Benchmarks:
+    def __init__(self, build, folder, corpus):
+        self.build, self.folder, self.corpus = build, folder, corpus
+        self.stepscope = build / "stepscope"
+
+    def generate(self, megabytes, name="rank0.json", *options):
+        path = self.folder / name
+        generator = self.build / "benchmarks/make_trace"
+        subprocess.run([generator, path, f"--megabytes={megabytes}", *options], check=True)
+        return path
+
+    def report(self, path, rounds=3):
+        return measure(self.stepscope, "report", path, "--json", rounds=rounds)
+
+    def beside_hta(self, label, folder):
+        ours, our_peak, _ = self.report(folder, rounds=5)
+        _, peak, output = measure(sys.executable, "-c", HTA, folder)
+        theirs = float(output.split()[-1])
+        print(
+            f"{label}: stepscope {ours:.3f} s, {our_peak:.0f} MB; HTA {theirs:.1f} s, {peak:.0f} MB"
+            f": {theirs / ours:.0f} times faster in 1/{peak / our_peak:.0f} of the memory"
+        )
+
+    def hta(self):
+        self.beside_hta("generated, 200 MB", self.generate(200).parent)
+
+    def hta_corpus(self):
+        if not self.corpus.exists():
+            print(f"skipped: there is no {self.corpus}")
+            return
+        for name in "cuda-ddp-memory", "cuda-dlrm-8rank":
+            self.beside_hta(f"{name}, gzip", self.corpus / name)
+
+    def speed(self):
+        timer = self.build / "benchmarks/trace_speed"
+        subprocess.run([timer, self.generate(500)], check=True)
+
+    def gzip(self):
+        plain = self.generate(200)
+        packed = plain.with_suffix(".json.gz")
+        with plain.open("rb") as source, gzip.open(packed, "wb", compresslevel=6) as target:
+            shutil.copyfileobj(source, target)
+        for path in plain, packed:
+            seconds, peak, _ = self.report(path)
+            rate = plain.stat().st_size / 1e6 / seconds
+            print(f"{path.name}: {seconds:.3f} s, {rate:.0f} MB of text a second, {peak:.0f} MB")
+
+    def scale(self):
+        for megabytes in 500, 5000:
+            path = self.generate(megabytes)
+            size = path.stat().st_size / 1e6
+            seconds, peak, _ = self.report(path)
+            print(
+                f"{size:.0f} MB: {seconds:.2f} s, {size / seconds:.0f} MB/s, "
+                f"peak {peak:.0f} MB ({peak / size:.1%} of the file)"
+            )
+            path.unlink()
+
+    def cut(self):
+        path, cut = self.generate(1000), self.folder / "cut.json"
+        seconds, peak, _ = self.report(path)
+        print(f"report of 1 GB: {seconds:.2f} s, peak {peak:.0f} MB")
+        seconds, peak, _ = measure(self.stepscope, "export", path, "-o", cut, "--steps", "3:4")
+        (rank,) = json.loads(self.report(cut, rounds=1)[2])["ranks"]
+        print(
+            f"export --steps 3:4: {seconds:.2f} s, peak {peak:.0f} MB; "
+            f"{cut.stat().st_size / 1e6:.0f} MB with {rank['step_count']} step"
+        )
+
+    def ranks(self):
+        for rank in range(1024):
+            self.generate(2, f"rank{rank}.json", f"--rank={rank}", "--world-size=1024")
+        seconds, _, fresh = self.report(self.folder, rounds=1)
+        print(f"1,024 ranks of 2 MB, from the files: {seconds:.2f} s")
+        seconds, _, _ = measure(self.stepscope, "digest", self.folder)
+        size = statistics.mean(path.stat().st_size for path in self.folder.rglob("*.digest"))
+        print(f"digest: {seconds:.2f} s, {size / 1e3:.0f} kB each")
+        seconds, peak, merged = self.report(self.folder)
+        if merged != fresh:
+            sys.exit("the report from the digests differs")
+        print(f"from the digests: {seconds:.2f} s, peak {peak:.0f} MB")
+
+
+def main():
+    parts = ["hta", "hta_corpus", "speed", "gzip", "scale", "cut", "ranks"]
+    root = Path(__file__).parents[1]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--build", type=Path, default=root / "build/dev")
+    parser.add_argument("--corpus", type=Path, default=root.parent / "shared/corpus")
+    options = parser.parse_args()
+    for part in options.only:
+        print(f"== {part}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            getattr(Benchmarks(options.build, Path(folder), options.corpus), part)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+// Tells a change in step time from noise.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace stepscope {
+
+enum class Verdict { kSame, kSlower, kFaster, kInconclusive };
+
+std::string_view to_string(Verdict verdict);
+
+struct TimeChange {
+  Verdict verdict = Verdict::kInconclusive;
+  double a_ns = 0;  // the median step of the median run
+  double b_ns = 0;
+  double change = 0;  // b / a - 1, between `low` and `high`
+  double low = 0;
+  double high = 0;
+};
+
+// One run's step times in order: at least one, and all above 0.
+using StepTimes = std::vector<double>;
+
+// `work_changed` says that something which noise leaves alone differs, such as operator counts.
+// Then steps whose times cannot be told apart are not called the same.
+TimeChange judge_times(std::span<const StepTimes> a, std::span<const StepTimes> b,
+                       bool work_changed);
+
+}  // namespace stepscope

@@ -1,0 +1,137 @@
+#include "analysis/diff_side.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/ranking.hpp"
+#include "base/units.hpp"
+
+namespace stepscope {
+namespace {
+
+// A trace without step marks is one step.
+double steps_in(const RankDigest& rank, std::int64_t marked) {
+  return static_cast<double>(marked > 0 ? marked : std::ssize(rank.windows));
+}
+
+void add_step_times(const Recording& recording, StepParts parts, std::string_view work,
+                    StepTimes& times) {
+  for (const Step& step : parts.later) {
+    if ((step.flags & parts.unsteady_flags) != 0) continue;
+    double amount = work.empty() ? 1 : 0;
+    for (const Figure& figure : recording.figures_of(step)) {
+      if (figure.kind == Figure::Kind::kWork && recording.names[figure.name] == work)
+        amount = figure.number;
+    }
+    const double time = static_cast<double>(step.duration_ns) / amount;
+    if (std::isfinite(time) && time > 0) times.push_back(time);
+  }
+}
+
+// These differ between any two starts of a job.
+bool is_incidental(std::string_view key) {
+  namespace fact = format::fact;
+  return key == fact::kPid || key == fact::kJobId || key == fact::kWallOffset ||
+         key == fact::kProcessStart || key == fact::kDevices || key == fact::kBatchShapes;
+}
+
+}  // namespace
+
+DiffSide::DiffSide(const fs::path& path, const DigestOptions& options) {
+  std::vector<fs::path> runs = runs_in(path);
+  if (runs.empty()) runs.push_back(path);
+  for (const fs::path& run : runs) {
+    Report report = analyse(find_sources({run}), Detail::kSteps, options);
+    const auto slowest = std::ranges::max_element(report.ranks, {}, median_step);
+    const Summary& own = shown_summary(*slowest);
+    if (own.duration_ns == 0) {
+      throw Error(fmt::format("{} has no step to compare. `stepscope report {}` says more.",
+                              run.string(), run.string()));
+    }
+    step_count_ += steps_in(*slowest, own.step_count);
+    summary_.step_count += own.step_count;
+    summary_.profiled_count += own.profiled_count;
+    for (const auto& [name, ns] : own.phases) summary_.phases.add(name, ns);
+    for (const auto& [name, amount] : own.work) summary_.work.add(name, amount);
+
+    // Only that rank's steps are needed, and a long run's take much memory.
+    const auto index = static_cast<std::size_t>(slowest - report.ranks.begin());
+    std::swap(report.recordings.front(), report.recordings[index]);
+    report.recordings.resize(1);
+    slowest_.push_back(index);
+    reports_.push_back(std::move(report));
+  }
+}
+
+std::vector<StepTimes> DiffSide::step_times(std::string_view work) const {
+  std::vector<StepTimes> runs;
+  for (std::size_t i = 0; i < reports_.size(); ++i) {
+    const RankDigest& rank = reports_[i].ranks[slowest_[i]];
+    const std::vector<Recording>& attempts = reports_[i].recordings.front();
+    if (rank.all.step_count == 0) {
+      runs.push_back({static_cast<double>(rank.all.duration_ns) / steps_in(rank, 0)});
+      continue;
+    }
+    const bool takes_all = rank.is_traced || rank.steady.step_count == 0;
+    for (const Recording& attempt : attempts) {
+      if (rank.is_traced || &attempt == attempts.data()) runs.emplace_back();
+      add_step_times(attempt,
+                     takes_all ? StepParts{{}, attempt.steps} : part_steps(attempt, attempts), work,
+                     runs.back());
+    }
+  }
+  std::erase(runs, StepTimes{});
+  return runs;
+}
+
+DiffSide::OpRates DiffSide::rates(bool of_kernels) const {
+  OpRates rates;
+  double steps = 0;
+  const auto add = [&](const auto& total, Nanos self_ns) {
+    OpRate& rate = rates[total.name];
+    rate.calls += static_cast<double>(total.calls);
+    rate.ns += static_cast<double>(total.total_ns);
+    rate.self_ns += static_cast<double>(self_ns);
+  };
+  for (const Report& report : reports_) {
+    for (const RankDigest& rank : report.ranks) {
+      if (!rank.traces || (of_kernels && !rank.traces->device)) continue;
+      steps += steps_in(rank, std::ssize(rank.traces->steps));
+      if (const auto& device = rank.traces->device; of_kernels && device) {
+        for (const NamedTotal& kernel : device->top_kernels) add(kernel, kernel.total_ns);
+      } else {
+        for (const OpTotal& op : rank.traces->ops) add(op, op.self_ns);
+      }
+    }
+  }
+  for (auto& [name, rate] : rates)
+    rate = {rate.calls / steps, rate.ns / steps, rate.self_ns / steps};
+  return rates;
+}
+
+std::map<std::string, std::string> DiffSide::setup() const {
+  std::map<std::string, std::set<std::string>> values;
+  for (const Report& report : reports_) {
+    values["ranks"].insert(std::to_string(report.ranks.size()));
+    for (const RankDigest& rank : report.ranks) {
+      for (const auto& [key, value] : rank.latest().facts) {
+        if (!is_incidental(key)) values[key].insert(value);
+      }
+    }
+  }
+  std::map<std::string, std::string> joined;
+  for (const auto& [key, all] : values) joined[key] = fmt::format("{}", fmt::join(all, ", "));
+  for (const auto& [name, amount] : summary_.work)
+    joined[name + " per step"] = format_amount(amount / step_count_);
+  return joined;
+}
+
+std::vector<std::string> DiffSide::warnings() const {
+  std::vector<std::string> all;
+  for (const Report& report : reports_)
+    all.insert(all.end(), report.warnings.begin(), report.warnings.end());
+  return all;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,71 @@
+#include "analysis/diff.hpp"
+
+#include <charconv>
+#include <cmath>
+#include <memory>
+
+#include "base/log.hpp"
+#include "cli/commands.hpp"
+#include "cli/progress_bar.hpp"
+#include "cli/terminal.hpp"
+#include "report/diff_report.hpp"
+#include "report/text_report.hpp"
+
+namespace stepscope::cli {
+namespace {
+
+struct DiffOptions {
+  Sides<std::string> paths;
+  bool json = false;
+  std::optional<std::string> fail_above;
+  int top = kDefaultTop;
+};
+
+double parse_threshold(std::string_view text) {
+  const std::string_view digits = text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0));
+  double percent = -1;
+  if (std::from_chars(digits.begin(), digits.end(), percent).ptr == digits.end() && percent >= 0)
+    return percent / 100;
+  throw Error(
+      fmt::format("--fail-above takes a percentage of 0 or more, as in 10, not \"{}\"", text));
+}
+
+void diff(const DiffOptions& options) {
+  const double threshold = options.fail_above ? parse_threshold(*options.fail_above) : INFINITY;
+  const Diff diff =
+      compare({options.paths.a, options.paths.b}, {.progress = ProgressBar("Reading").progress()});
+  Output output = output_to(stdout);
+  if (options.json) {
+    write_json_diff(diff, output);
+  } else {
+    TextLayout layout(output, style_of(stdout));
+    write_text_diff(diff, static_cast<std::size_t>(options.top), layout);
+  }
+  output.flush();
+
+  if (diff.step_time.change <= threshold) return;
+  const std::string passed =
+      fmt::format("the change of {} is above --fail-above", format_percent(diff.step_time.change));
+  if (diff.step_time.verdict != Verdict::kSlower)
+    return warn(passed + ", but within the noise, so it does not fail");
+  tell(passed);
+  throw CLI::RuntimeError(kExitThresholdPassed);
+}
+
+}  // namespace
+
+void add_diff(CLI::App& app) {
+  auto options = std::make_shared<DiffOptions>();
+  CLI::App* command = app.add_subcommand("diff", "Say what changed from A to B, beyond noise");
+  command->add_option("A", options->paths.a, "A run, a folder of repeated runs, or traces")
+      ->required();
+  command->add_option("B", options->paths.b, "The same, after the change")->required();
+  command->add_flag("--json", options->json, "Print JSON");
+  command->add_option("--fail-above", options->fail_above, "Exit with 1 if B is slower by more")
+      ->type_name("PERCENT");
+  add_top_option(*command, options->top);
+  command->footer("Example:\n  stepscope diff runs/main runs/branch --fail-above 10");
+  command->callback([options] { diff(*options); });
+}
+
+}  // namespace stepscope::cli
