@@ -12,8 +12,6 @@ from . import _arguments, _core, _engines, _schedule
 from ._arguments import PathLike
 from ._results import Results
 
-_ALWAYS = _schedule.step_range(0, 2**62 - 1)
-
 
 class profile(Results):
     """``torch.profiler.profile``, on the cheapest engine that gives all that is asked for.
@@ -59,7 +57,7 @@ class profile(Results):
         }
         given = {name: value for name, value in flags.items() if value}
         super().__init__(_engines.Request(engine, engine_options, activities, given))
-        self.schedule = schedule or _ALWAYS
+        self.schedule = schedule or _schedule.ALWAYS
         self.on_trace_ready = on_trace_ready
         self.record_steps = schedule is not None
         self.record_shapes = record_shapes

@@ -59,6 +59,9 @@ def step_range(start: int, end: int) -> Schedule:
     return Schedule("step_range", {"start": start, "end": end})
 
 
+ALWAYS = step_range(0, 2**62 - 1)
+
+
 def to_native(given: ScheduleLike) -> _core.Schedule:
     if isinstance(given, Schedule):
         return given._native

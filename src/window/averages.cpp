@@ -29,7 +29,7 @@ class Averages::TrackWalk {
                                 event.end_ns > open_.back().event->end_ns)) {
         close_innermost();
       }
-      open_.push_back({&event});
+      open_.push_back({{&event}});
     }
     while (!open_.empty()) close_innermost();
   }

@@ -242,7 +242,7 @@ class NativeCapture final : public Capture {
       events.push_back({scale(record.start), scale(end), 0, name, dims, record.sequence,
                         static_cast<std::uint8_t>(flag(kStepscopeUserRange, Timeline::kUserRange) |
                                                   flag(kStepscopeAsync, Timeline::kAsync) |
-                                                  flag(kStepscopeBackward, Timeline::kBackward))});
+                                                  flag(kStepscopeBackward, Timeline::kOfGraph))});
     });
     add_marks_up_to(recording_.end);
     return events;

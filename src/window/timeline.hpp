@@ -14,7 +14,7 @@ struct Timeline {
     kUserRange = 1,
     kAsync = 2,     // It may overlap others on its thread, so it is nobody's parent or child.
     kOnDevice = 4,  // a kernel, a copy, or a user's range as the device saw it
-    kBackward = 8,
+    kOfGraph = 8,   // a backward function
   };
 
   struct Event {

@@ -93,6 +93,19 @@ def test_a_failure_of_the_engine_costs_only_its_window(monkeypatch, no_litter, c
     assert (only_rank()["step_count"], windows()) == (20, [(9, 11), (15, 17)])
 
 
+def test_ctrl_c_while_torch_stops_reaches_the_loop_and_stops_it_once(monkeypatch):
+    stop, stops = torch.profiler.profile.stop_trace, []
+
+    def interrupted(self):
+        stops.append(stop(self))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(torch.profiler.profile, "stop_trace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        profiled(engine="torch")
+    assert (len(stops), windows()) == (1, [(2, 4)])
+
+
 def test_the_torch_engine_gives_way_to_the_scripts_own_profiler(script):
     """In a process of its own, since two profilers at once can crash it."""
     name = script(

@@ -23,7 +23,10 @@ class Trace(NamedTuple):
 
 
 class Engine(abc.ABC):
-    """Records one window. The core calls prepare, start, the ranges and stop, then abandon."""
+    """Records one window. The core calls prepare, start, the ranges and stop, then abandon.
+
+    A call that Ctrl-C interrupts is made again, and torch must not be started or stopped twice.
+    """
 
     name: str
     records_device: bool
@@ -61,9 +64,10 @@ class Engine(abc.ABC):
 
     def start(self) -> None:
         self._check()
-        with self._rivals.ours():
-            self._start()
-        self._started = True
+        if not self._started:
+            self._started = True
+            with self._rivals.ours():
+                self._start()
 
     def begin_range(self, name: str) -> None:
         self._check()
@@ -77,7 +81,8 @@ class Engine(abc.ABC):
 
     def stop(self) -> Trace:
         self._check()
-        self._halt()
+        if self._prepared:
+            self._halt()
         return self._export()
 
     def abandon(self) -> None:

@@ -69,7 +69,7 @@ class NpuEngine(foreign.Engine):
         self.profiler.start()
 
     def _stop(self) -> None:
-        if self._started:
+        if self.profiler is not None:
             self.profiler.stop()
 
     def _export(self) -> foreign.Trace:

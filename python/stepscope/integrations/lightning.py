@@ -11,6 +11,7 @@ from typing import Any
 from .. import _arguments, _core, _observers, _torch_events
 from .._arguments import PathLike
 from .._observers import DeviceMemoryObserver, Info, Observer, ProfilerObserver
+from .._schedule import ALWAYS
 from . import _common
 from ._lightning_loop import Callback, Loop, Profiler
 
@@ -48,6 +49,8 @@ class StepscopeProfiler(Profiler):
                 "emit_nvtx is for Nsight, which stepscope does not drive. Use PyTorchProfiler."
             )
         options = {name: value for name, value in profiler_kwargs.items() if name not in _UNUSED}
+        if options.get("schedule", True) is None:  # as PyTorchProfiler takes it
+            options["schedule"] = ALWAYS
         self._stacks_metric = options.pop("metric", "self_cpu_time_total")
         self._exports_stacks = options.pop("export_to_flame_graph", False)
         if self._exports_stacks:
