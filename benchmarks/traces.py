@@ -1,4 +1,4 @@
-"""The figures in docs/traces.md. Needs a build with -DSTEPSCOPE_BENCHMARKS=ON, and for `hta` the
+"""The figures in docs/traces.md. Needs a build with -DSTEPSCOPE_BENCHMARKS=ON, GNU time, and the
 package holistictraceanalysis. The traces are generated in the system's temporary folder, which
 `scale` fills with 5 GB, and are read from the page cache.
 """
@@ -30,16 +30,14 @@ print(time.perf_counter() - start)
 """
 
 
-def measure(*command, rounds=1, env=None):
+def measure(*command, rounds=1):
     """The median seconds, the peak MB of the largest process, and the last output."""
     seconds, peak = [], 0
     for _ in range(rounds):
         # A child of this process would inherit Python's own peak.
         timed = ["/usr/bin/time", "--format=%M", *map(str, command)]
         start = time.perf_counter()
-        done = subprocess.run(
-            timed, capture_output=True, text=True, check=False, env={**os.environ, **(env or {})}
-        )
+        done = subprocess.run(timed, capture_output=True, text=True, check=False)
         seconds.append(time.perf_counter() - start)
         if done.returncode != 0:
             sys.exit(done.stderr)
@@ -59,6 +57,7 @@ class Benchmarks:
         return path
 
     def report(self, path, rounds=3):
+        os.sync()  # Writing a new file back would take a core.
         return measure(self.stepscope, "report", path, "--json", rounds=rounds)
 
     def beside_hta(self, label, folder):

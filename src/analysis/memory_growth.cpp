@@ -24,7 +24,7 @@ std::string describe_growth(const MemoryDigest& memory, const MemoryTrend& trend
 }
 
 std::string advise_on_growth(const MemoryDigest& memory) {
-  const std::string kept =
+  std::string kept =
       "Look for something that is kept from each step, such as a list or a running sum of tensors: "
       "`total += loss` holds every step's graph, `total += loss.item()` does not.";
   if (!memory.is_host())

@@ -14,7 +14,7 @@
 namespace stepscope {
 namespace {
 
-void describe_job(TraceFile file, TraceDigest& digest) {
+void describe_job(const fs::path& path, TraceFile file, TraceDigest& digest) {
   digest.rank = file.rank;
   digest.world_size = file.world_size;
   digest.base_time_ns = file.base_time_ns;
@@ -25,6 +25,11 @@ void describe_job(TraceFile file, TraceDigest& digest) {
   digest.repairs = file.repairs;
   for (const auto& [key, value] : file.members) {
     if (key == kExportedRanksKey) digest.exported_ranks = parse_integer<int>(value).value_or(0);
+    if (key != kExportedPartKey) continue;
+    digest.warnings.push_back(fmt::format(
+        "{}: it was cut from a longer trace. Where the device was still at an earlier step's work, "
+        "it now looks idle.",
+        path.string()));
   }
 }
 
@@ -109,7 +114,8 @@ Nanos TraceDigest::unix_ns(Nanos time) const {
 TraceDigest digest_trace(const fs::path& path, const ReadOptions& options) {
   TraceSpans spans;
   TraceDigest digest;
-  describe_job(read_trace(
+  describe_job(path,
+               read_trace(
                    path, [&](const TraceEvent& event) { spans.add(event); }, options),
                digest);
   spans.seal();

@@ -136,6 +136,20 @@ void check_times(TraceJob& job) {
       format_ranks(apart), first.rank));
 }
 
+// A cut may have taken the header, which can follow the events. Such a file is not rank 0's if
+// another says that it is.
+void drop_files_of_lost_rank(TraceJob& job) {
+  if (std::ranges::none_of(job.files, [](const JobFile& file) { return file.digest.rank == 0; }))
+    return;
+  std::erase_if(job.files, [&](const JobFile& file) {
+    if (!file.digest.truncated || file.digest.rank || rank_in_path(file.path)) return false;
+    job.warnings.push_back(fmt::format(
+        "left out {}: it is truncated and does not say its rank. Put rankN in its name.",
+        file.path.string()));
+    return true;
+  });
+}
+
 [[noreturn]] void refuse_all(const Sources& sources, const std::vector<std::string>& errors,
                              const std::string& first_other) {
   if (errors.size() == 1) throw Error(errors.front());
@@ -175,6 +189,7 @@ TraceJob read_trace_job(const Sources& sources, const DigestOptions& options) {
     return digest.world_size ? std::to_string(*digest.world_size) : "";
   });
   check_agreement(job.files, "backends", [](const TraceDigest& digest) { return digest.backend; });
+  drop_files_of_lost_rank(job);
   sort_into_attempts(job);
   check_times(job);
   return job;

@@ -99,6 +99,8 @@ class WindowReader {
   WindowReader(const WindowReader&) = delete;
   WindowReader& operator=(const WindowReader&) = delete;
 
+  bool cuts() const { return range_.start != StepRange{}.start || range_.end != StepRange{}.end; }
+
   bool is_wanted(const WindowDigest& window) const {
     return window.base_ns && (!cuts() || (window.first_step && window.first_step < range_.end &&
                                           window.last_step >= range_.start));
@@ -121,7 +123,6 @@ class WindowReader {
 
  private:
   static std::uint64_t size_of(const WindowDigest& window) { return fs::file_size(window.trace); }
-  bool cuts() const { return range_.start != StepRange{}.start || range_.end != StepRange{}.end; }
 
   StepRange range_;
   ReadOptions options_;
@@ -139,6 +140,7 @@ void write_one_rank(const RankDigest& rank, WindowReader& reader, Output& output
       read_trace(windows.at(0).trace, [](const TraceEvent&) {}, {.threads = usable_cores()})
           .members;
   header.emplace_back(kExportedRanksKey, std::to_string(std::max(rank.traces->exported_ranks, 1)));
+  if (reader.cuts()) header.emplace_back(kExportedPartKey, "true");
   if (!rank.traces->rank)
     header.emplace_back("distributedInfo", fmt::format(R"({{"rank": {}}})", rank.rank));
   TraceWriter::write(output, rank.traces->base_time_ns.value_or(0), header,

@@ -214,7 +214,8 @@ class EventBatch::Parser {
     }
     std::string_view text;
     const bool valid = read_any(value, 3, text);
-    integer = parse_integer(text);
+    // A trace that passed through a data frame has 12.0 for 12.
+    integer = parse_integer(text.ends_with(".0") ? text.substr(0, text.size() - 2) : text);
     return valid;
   }
 

@@ -21,7 +21,10 @@ std::string string_of(Element element) {
 std::optional<int> count_of(Element element) {
   std::int64_t number = -1;
   if (element.get(number) != simdjson::SUCCESS) {
-    number = parse_integer(string_of(element)).value_or(-1);
+    double real = -1;
+    const bool fits = element.get(real) == simdjson::SUCCESS && real >= 0 && real < 1e9;
+    number =
+        fits ? static_cast<std::int64_t>(real) : parse_integer(string_of(element)).value_or(-1);
   }
   if (number < 0 || number > std::numeric_limits<int>::max()) return std::nullopt;
   return static_cast<int>(number);

@@ -33,8 +33,10 @@ class NotATrace : public Error {
   using Error::Error;
 };
 
-// The top-level key in which `stepscope export` says how many ranks it wrote.
+// The top-level keys in which `stepscope export` says how many ranks it wrote, and that it left
+// steps out.
 inline constexpr std::string_view kExportedRanksKey = "stepscopeExportedRanks";
+inline constexpr std::string_view kExportedPartKey = "stepscopeExportedPart";
 
 // The views are valid during the callback only. Text is unescaped and valid UTF-8. A field that
 // is absent, of the wrong type or out of range is empty.

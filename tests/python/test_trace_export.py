@@ -47,7 +47,9 @@ def test_a_step_takes_its_kernels_along_however_late_they_ran():
     kept = [span["name"] for span in spans("cut.json", "kernel", "cpu_op")]
     assert kept == ["of step 3", "aten::mm"]
     assert [e["ph"] for e in trace("cut.json")["traceEvents"] if e["ph"] in "sf"] == ["s", "f"]
-    assert report("cut.json")["ranks"][0]["rank"] == 2
+    found = report("cut.json")
+    assert found["ranks"][0]["rank"] == 2
+    assert "cut from a longer trace" in found["warnings"][0]
 
 
 @needs_corpus

@@ -68,6 +68,7 @@ SPELLINGS = {
     "key-order": lambda text: json.dumps(json.loads(text), sort_keys=True, indent="\t").encode(),
     "bare-array": lambda text: json.dumps(json.loads(text)["traceEvents"]).encode(),
     "trailing-comma": lambda text: text.replace(b"}]}", b"},]}"),
+    "whole-numbers-with-a-point": lambda text: re.sub(rb'(correlation": \d+)', rb"\1.0", text),
     "gzip-by-content": gzip.compress,
     "bad-utf8": lambda text: text.replace(b'"python"', b'"py\xf0thon"'),
     "control-character": lambda text: text.replace(b'"python"', b'"py\x01\nthon"'),
@@ -114,6 +115,15 @@ def test_a_truncated_file_gives_what_precedes_the_cut(name):
     assert not rank["windows"][0]["complete"]
     assert "truncated" in cut["warnings"][0]
     assert cut["verdict"].startswith("Cannot tell")
+
+
+def test_a_cut_that_took_the_header_does_not_cost_the_others_their_report():
+    first, second = train_together(2)
+    first.write("traces/a.json")
+    Path("traces/b.json").write_text(json.dumps({"traceEvents": second.events})[:-500])
+    found = report("traces")
+    assert found["missing_ranks"] == [1]
+    assert "b.json: it is truncated" in found["warnings"][0]
 
 
 def test_a_folder_with_other_files_a_bad_one_and_a_missing_rank():
