@@ -51,6 +51,7 @@ def test_it_sees_what_torch_profiler_sees(build):
     step = build()
     theirs = profile_of(torch.profiler, step, "theirs.json")
     ours = profile_of(ss, step, "ours.json", engine="native")
+    assert not spans("ours.json", "Trace"), "the torch engine has taken over"
 
     def described(path):
         keys = ("Input Dims", "Input type") if torch.__version__ >= "2.5" else ()

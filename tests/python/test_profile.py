@@ -71,6 +71,8 @@ def test_the_cores_averages_are_torchs(options, by_shape):
         "cpu_memory_usage",
         "self_cpu_memory_usage",
     )
+    if torch.__version__ < "2.11":  # It places allocations only to the microsecond.
+        figures = figures[:3]
 
     def table(rows):
         return {

@@ -92,14 +92,17 @@ def compile_against_torch(source: Path, path: Path) -> None:
 
     compiler, torch = _compiler(), sys.modules["torch"]
     root = Path(torch.__path__[0])
+    # conda's torch only links to its libraries, and has its headers beside those.
+    libraries = (root / "lib" / "libtorch_cpu.so").resolve().parent
     with tempfile.TemporaryDirectory(dir=path.parent, prefix="building-") as folder:
         built = Path(folder, path.name)
         command = [
             *compiler,
             *("-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden", "-w"),
             f"-D_GLIBCXX_USE_CXX11_ABI={int(torch._C._GLIBCXX_USE_CXX11_ABI)}",
-            *(f"-I{root / 'include'}", str(source), "-o", str(built)),
-            *(f"-L{root / 'lib'}", "-ltorch_cpu", "-lc10"),
+            *(f"-I{root / 'include'}", "-isystem", str(libraries.parent / "include")),
+            *(str(source), "-o", str(built)),
+            *(f"-L{libraries}", "-ltorch_cpu", "-lc10"),
         ]
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False
