@@ -1,6 +1,14 @@
 // Hands torch's operator callbacks to the core. This is the only code that includes torch's
 // headers: torch has no stable C++ interface, so it is compiled against the torch in use.
 // It must never be unloaded, since a range that is open at detach() still ends here.
+
+// RecordFunction's layout depends on NDEBUG, so that must be as it was for torch's own build.
+#if defined(STEPSCOPE_DEBUG_TORCH)
+#undef NDEBUG
+#elif !defined(NDEBUG)
+#define NDEBUG
+#endif
+
 #include "bridge.h"
 
 #include <ATen/record_function.h>

@@ -99,6 +99,7 @@ def compile_against_torch(source: Path, path: Path) -> None:
         command = [
             *compiler,
             *("-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden", "-w"),
+            *(["-DSTEPSCOPE_DEBUG_TORCH"] if torch.version.debug else []),
             f"-D_GLIBCXX_USE_CXX11_ABI={int(torch._C._GLIBCXX_USE_CXX11_ABI)}",
             *(f"-I{root / 'include'}", "-isystem", str(libraries.parent / "include")),
             *(str(source), "-o", str(built)),
