@@ -43,6 +43,8 @@ def start(  # noqa: PLR0913
         read_devices=_memory.Meter().read,
         read_late=_tensors.Readout,
     )
+    if dir and os.environ.get("STEPSCOPE_LAUNCH") and os.path.abspath(dir) != str(started.dir):
+        _core.tell(f"under `stepscope run`, this run is recorded in {started.dir}, not in {dir}")
     _automatic = automatic
     _earlier_error = getattr(sys, "last_value", None)
     atexit.unregister(_close_at_exit)

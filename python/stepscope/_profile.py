@@ -40,7 +40,8 @@ class profile(Results):
         engine: str = "auto",
         engine_options: Mapping[str, Any] | None = None,
     ) -> None:
-        _arguments.callable_or_none("schedule", schedule)
+        if schedule is not None:
+            _schedule.to_native(schedule)
         _arguments.callable_or_none("on_trace_ready", on_trace_ready)
         if use_cuda is not None:
             activities = ["cpu", "cuda"] if use_cuda else ["cpu"]

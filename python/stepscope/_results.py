@@ -54,7 +54,9 @@ class Results:
         rows = _core.averages(
             [window for window, _ in self._finished()], bool(group_by_input_shape)
         )
-        return _torch_events.averages(rows, "profile_memory" in flags, self._device())
+        return _torch_events.averages(
+            rows, group_by_input_shape, "profile_memory" in flags, self._device()
+        )
 
     def events(self) -> Any:
         """Every call, as torch's ``EventList`` of ``FunctionEvent``."""

@@ -152,6 +152,12 @@ class AdaptedRun(Run):
             if self._session:
                 self._session.write_fact(key, value)
 
+    def log_and_plot(self, metrics: Numbers) -> None:
+        """For a framework's own logs, which come too seldom to be left to ``every``."""
+        if self._session:
+            self._session.mark_as_logged()
+            self._session.log(metrics)
+
     def saved_windows(self) -> list[Path]:
         return self._session.saved_windows() if self._session else []
 

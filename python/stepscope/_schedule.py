@@ -65,7 +65,11 @@ ALWAYS = step_range(0, 2**62 - 1)
 def to_native(given: ScheduleLike) -> _core.Schedule:
     if isinstance(given, Schedule):
         return given._native
-    _arguments.callable_or_none("schedule", given)
+    if not callable(given):
+        raise TypeError(
+            "schedule must come from stepscope.schedule(...) or step_range(start, end), or be a "
+            f"callable as torch's are, not {type(given).__name__}"
+        )
 
     def action(done: int) -> int:
         answer = given(done)

@@ -15,7 +15,9 @@ _USER_RANGE, _ASYNC, _ON_DEVICE, _BACKWARD = 1, 2, 4, 8
 _STEP_MARK = "ProfilerStep#"
 
 
-def averages(rows: list[_core.Average], profile_memory: bool, device: str | None) -> Any:
+def averages(
+    rows: list[_core.Average], by_shapes: bool, profile_memory: bool, device: str | None
+) -> Any:
     util = _util()
     device_types = importlib.import_module("torch.autograd").DeviceType
     listed = util.EventList(use_device=device, profile_memory=profile_memory)
@@ -30,7 +32,7 @@ def averages(rows: list[_core.Average], profile_memory: bool, device: str | None
             is_async=bool(row.flags & _ASYNC),
             is_user_annotation=bool(row.flags & _USER_RANGE),
             device_type=device_types.CUDA if row.flags & _ON_DEVICE else device_types.CPU,
-            input_shapes=_shapes(row.shapes) if row.shapes else "",
+            input_shapes=_shapes(row.shapes) if row.shapes else [] if by_shapes else "",
             overload_name="",
             stack=[],
             cpu_children=[],

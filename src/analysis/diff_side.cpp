@@ -15,8 +15,27 @@ double steps_in(const RankDigest& rank, std::int64_t marked) {
   return static_cast<double>(marked > 0 ? marked : std::ssize(rank.windows));
 }
 
+// By name: the phases whose time comes in bursts, which a median would not see. They are the
+// wait for a loader, and those that most steps do not have.
+std::vector<bool> find_bursty_phases(const Recording& recording, std::span<const Step> steps) {
+  std::vector<std::size_t> counts(recording.names.size());
+  for (const Step& step : steps) {
+    for (const auto time : recording.phases_of(step)) ++counts[time.name()];
+  }
+  std::vector<bool> bursty(counts.size());
+  for (std::size_t id = 0; id < counts.size(); ++id)
+    bursty[id] = id == kData || 2 * counts[id] <= steps.size();
+  return bursty;
+}
+
+// With `spreads`, every step has an even share of the bursty phases in place of its own.
 void add_step_times(const Recording& recording, StepParts parts, std::string_view work,
-                    StepTimes& times) {
+                    bool spreads, StepTimes& times) {
+  const auto bursty = spreads ? find_bursty_phases(recording, parts.later)
+                              : std::vector<bool>(recording.names.size());
+  const auto first = std::ssize(times);
+  double bursts_ns = 0;
+  double all_work = 0;
   for (const Step& step : parts.later) {
     if ((step.flags & parts.unsteady_flags) != 0) continue;
     double amount = work.empty() ? 1 : 0;
@@ -24,16 +43,24 @@ void add_step_times(const Recording& recording, StepParts parts, std::string_vie
       if (figure.kind == Figure::Kind::kWork && recording.names[figure.name] == work)
         amount = figure.number;
     }
-    const double time = static_cast<double>(step.duration_ns) / amount;
-    if (std::isfinite(time) && time > 0) times.push_back(time);
+    if (!std::isfinite(amount) || amount <= 0 || step.duration_ns <= 0) continue;
+    Nanos burst_ns = 0;
+    for (const auto time : recording.phases_of(step))
+      burst_ns += bursty[time.name()] ? time.ns() : 0;
+    times.push_back(static_cast<double>(step.duration_ns - burst_ns) / amount);
+    bursts_ns += static_cast<double>(burst_ns);
+    all_work += amount;
   }
+  std::for_each(times.begin() + first, times.end(),
+                [&](double& time) { time += bursts_ns / all_work; });
 }
 
 // These differ between any two starts of a job.
 bool is_incidental(std::string_view key) {
   namespace fact = format::fact;
   return key == fact::kPid || key == fact::kJobId || key == fact::kWallOffset ||
-         key == fact::kProcessStart || key == fact::kDevices || key == fact::kBatchShapes;
+         key == fact::kProcessStart || key == fact::kDevices || key == fact::kBatchShapes ||
+         key.starts_with(fact::kAfterSteps);
 }
 
 }  // namespace
@@ -78,7 +105,7 @@ std::vector<StepTimes> DiffSide::step_times(std::string_view work) const {
       if (rank.is_traced || &attempt == attempts.data()) runs.emplace_back();
       add_step_times(attempt,
                      takes_all ? StepParts{{}, attempt.steps} : part_steps(attempt, attempts), work,
-                     runs.back());
+                     !rank.is_traced, runs.back());
     }
   }
   std::erase(runs, StepTimes{});
@@ -129,8 +156,16 @@ std::map<std::string, std::string> DiffSide::setup() const {
 
 std::vector<std::string> DiffSide::warnings() const {
   std::vector<std::string> all;
-  for (const Report& report : reports_)
+  for (const Report& report : reports_) {
     all.insert(all.end(), report.warnings.begin(), report.warnings.end());
+    const auto trains = [](const Recording& attempt) { return attempt.stage() == "train"; };
+    const auto attempts = std::ranges::count_if(report.recordings.front(), trains);
+    if (report.is_traced() || attempts < 2) continue;
+    all.push_back(
+        fmt::format("{} was started {} times, and all count as one run. Record different "
+                    "code into different directories.",
+                    report.paths.front().string(), attempts));
+  }
   return all;
 }
 

@@ -88,7 +88,21 @@ class SummaryBuilder {
   std::vector<Nanos> durations_;
 };
 
-AttemptDigest digest_attempt(const Recording& recording) {
+// When this process last ended a step of an earlier attempt; 0 if it never did.
+Nanos busy_until(const Recording& recording, std::span<const Recording> attempts) {
+  Nanos until = 0;
+  for (const Recording& earlier :
+       attempts.first(static_cast<std::size_t>(&recording - attempts.data()))) {
+    const auto same = [&](std::string_view key) {
+      return earlier.facts.text(key) == recording.facts.text(key);
+    };
+    if (earlier.steps.empty() || !same(format::fact::kPid) || !same(format::fact::kHost)) continue;
+    until = earlier.steps.back().start_ns + earlier.steps.back().duration_ns;
+  }
+  return until;
+}
+
+AttemptDigest digest_attempt(const Recording& recording, std::span<const Recording> attempts) {
   AttemptDigest digest{recording.attempt, recording.state, recording.failure, {}, {}, {},
                        recording.facts};
   if (recording.failure)
@@ -97,7 +111,8 @@ AttemptDigest digest_attempt(const Recording& recording) {
   digest.first_step = recording.steps.front().step;
   digest.last_step = recording.steps.back().step;
   if (const auto born = recording.facts.number(format::fact::kProcessStart)) {
-    digest.startup_ns = std::max<Nanos>(recording.steps.front().start_ns - *born, 0);
+    digest.startup_ns = std::max<Nanos>(
+        recording.steps.front().start_ns - std::max(*born, busy_until(recording, attempts)), 0);
   }
   return digest;
 }
@@ -138,7 +153,7 @@ RankDigest digest_rank(int rank, std::string source, std::span<const Recording> 
   SummaryBuilder warmup;
   SummaryBuilder steady;
   for (const Recording& recording : recordings) {
-    digest.attempts.push_back(digest_attempt(recording));
+    digest.attempts.push_back(digest_attempt(recording, recordings));
     digest.dropped_events += recording.lost_records;
     digest.warnings.insert(digest.warnings.end(), recording.warnings.begin(),
                            recording.warnings.end());

@@ -77,7 +77,8 @@ struct AttemptDigest {
   std::optional<Failure> failure;
   std::optional<std::int64_t> first_step;
   std::optional<std::int64_t> last_step;
-  std::optional<Nanos> startup_ns;  // from the process's start to its first step's
+  std::optional<Nanos>
+      startup_ns;  // from the process's start, or its attempt before, to the first step
   Facts facts;
   std::optional<OutOfMemory> out_of_memory = {};
 };

@@ -14,7 +14,7 @@ namespace stepscope {
 struct Report {
   std::vector<fs::path> paths;
   std::string verdict;
-  std::string remedy;              // of a verdict that is about how the job ended, and no finding
+  std::string remedy;              // of a verdict that is no finding
   std::vector<Finding> findings;   // the costliest first
   std::vector<std::string> hints;  // what would make the next report say more
   std::vector<std::string> warnings;

@@ -50,6 +50,26 @@ std::optional<fs::path> latest_run_in(const fs::path& folder) {
   return latest->second;
 }
 
+// Frameworks keep a run some folders down, as in lightning_logs/version_0/stepscope.
+void find_runs_below(const fs::path& folder, int depth, std::vector<fs::path>& runs) {
+  if (path_exists(folder / format::kMarkerFile)) return runs.push_back(folder);
+  if (depth == 0) return;
+  for (const fs::path& entry : list_folder(folder)) {
+    if (!entry.filename().string().starts_with('.')) find_runs_below(entry, depth - 1, runs);
+  }
+}
+
+// Empty if there is none.
+std::string point_to_runs_below(const fs::path& folder) {
+  constexpr int kDeepest = 3;
+  std::vector<fs::path> runs;
+  find_runs_below(folder, kDeepest, runs);
+  if (runs.empty()) return "";
+  return fmt::format("{} is no run, but there is one further down. Name that: {}{}",
+                     folder.string(), runs.back().string(),
+                     runs.size() > 1 ? fmt::format(", or one of {} others", runs.size() - 1) : "");
+}
+
 // Replaces a folder of runs by the one that was chosen. Empty if the path is no run.
 std::vector<format::NumberedPath> resolve(fs::path& path) {
   if (!path.has_filename() && path.has_relative_path()) path = path.parent_path();
@@ -62,6 +82,11 @@ std::vector<format::NumberedPath> resolve(fs::path& path) {
   if (const auto rank = format::path_number(path, format::kRankPrefix);
       rank && has_attempts(path)) {
     return {{*rank, path}};
+  }
+  if (format::path_number(path, format::kAttemptPrefix) &&
+      path_exists(path / format::kEventsFile)) {
+    throw Error(fmt::format("{} is one attempt of one rank. Name the run, or the rank's folder.",
+                            path.string()));
   }
   if (path_exists(path / format::kMarkerFile)) {
     throw Error(fmt::format(
@@ -81,8 +106,12 @@ void add_traces(const fs::path& path, std::set<fs::path>& seen, std::vector<Trac
                             path.string()));
   }
   const std::vector<fs::path> files = named ? std::vector{path} : search_traces(path);
-  if (files.empty())
-    throw Error(fmt::format("{} holds no run and no trace. {}", path.string(), kExpected));
+  if (files.empty()) {
+    const std::string below = point_to_runs_below(path);
+    throw Error(below.empty()
+                    ? fmt::format("{} holds no run and no trace. {}", path.string(), kExpected)
+                    : below);
+  }
   for (const fs::path& file : files) {
     const fs::path real = fs::canonical(file, error);
     if (error || seen.insert(real).second) traces.push_back({file, named});

@@ -25,6 +25,12 @@ void describe_job(const fs::path& path, TraceFile file, TraceDigest& digest) {
   digest.repairs = file.repairs;
   for (const auto& [key, value] : file.members) {
     if (key == kExportedRanksKey) digest.exported_ranks = parse_integer<int>(value).value_or(0);
+    if (key == kExportedRunKey) {
+      digest.warnings.push_back(
+          fmt::format("{}: it is an export of a run, and the run's phases are not read back from "
+                      "it. Name the run.",
+                      path.string()));
+    }
     if (key != kExportedPartKey) continue;
     digest.warnings.push_back(fmt::format(
         "{}: it was cut from a longer trace. Where the device was still at an earlier step's work, "

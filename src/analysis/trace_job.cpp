@@ -46,6 +46,19 @@ bool is_copy(const JobFile& a, const JobFile& b) {
          a.digest.host == b.digest.host;
 }
 
+// A trace_file holds the same windows as the files in a tensorboard_dir.
+bool is_part_of(const JobFile& whole, const JobFile& part) {
+  const auto is_in_whole = [&](const TraceStep& step) {
+    return std::ranges::any_of(whole.digest.steps, [&](const TraceStep& own) {
+      return own.step == step.step && own.duration_ns == step.duration_ns &&
+             whole.digest.unix_ns(own.start_ns) == part.digest.unix_ns(step.start_ns);
+    });
+  };
+  return whole.rank == part.rank && whole.digest.pid == part.digest.pid &&
+         !part.digest.steps.empty() && part.digest.steps.size() < whole.digest.steps.size() &&
+         std::ranges::all_of(part.digest.steps, is_in_whole);
+}
+
 // The device may still be at work when the next window opens, so the host's steps decide.
 bool overlap(const JobFile& earlier, const JobFile& later) {
   const auto& before = earlier.digest.steps;
@@ -92,11 +105,13 @@ void check_neighbours(const JobFile& earlier, JobFile& later, std::vector<std::s
 }
 
 void sort_into_attempts(TraceJob& job) {
-  std::ranges::stable_sort(
-      job.files, {}, [](const JobFile& file) { return std::pair(file.rank, begin_of(file)); });
+  std::ranges::stable_sort(job.files, {}, [](const JobFile& file) {
+    return std::tuple(file.rank, begin_of(file), -end_of(file));
+  });
   std::vector<JobFile> kept;
   std::vector<std::string> restarts;
   for (JobFile& file : job.files) {
+    if (!kept.empty() && is_part_of(kept.back(), file)) continue;
     if (!kept.empty() && is_copy(kept.back(), file)) {
       job.warnings.push_back(fmt::format("left out {}: it is a copy of {}", file.path.string(),
                                          kept.back().path.string()));

@@ -14,6 +14,7 @@ namespace {
 
 // Above this share of unplaced time, a problem could hide in it.
 constexpr double kOtherDominates = 0.5;
+constexpr std::string_view kInputKeepsUp = "Input keeps up, but";
 
 // The largest share that a phase has on any rank with enough steps.
 double largest_share(const Report& report, NameId phase) {
@@ -40,6 +41,46 @@ std::vector<std::string> side_costs(const Report& report) {
     costs.push_back(fmt::format("{} takes {}", kBuiltinNames.at(phase), format_percent(share)));
   }
   return costs;
+}
+
+std::string advise_on_side_costs(const Report& report) {
+  constexpr auto kAdvice = std::to_array<std::pair<NameId, std::string_view>>({
+      {kEval, "Evaluate less often, or on fewer batches."},
+      {kCheckpoint, "Save less often, or with torch.distributed.checkpoint.async_save."},
+      {kCompile, "TORCH_LOGS=recompiles says why it compiles again."},
+      {kGc, "Call gc.freeze() once the data and the model are loaded."},
+  });
+  std::vector<std::string_view> advice;
+  for (const auto& [phase, text] : kAdvice) {
+    if (largest_share(report, phase) >= kFindingThreshold) advice.push_back(text);
+  }
+  return fmt::format("{}", fmt::join(advice, " "));
+}
+
+// Ranks in step with each other have one step time, and the faster ones wait inside backward. So
+// steps alone show an imbalance only in the phases in which nobody waits. Empty if there is none.
+std::string describe_imbalance(const Report& report) {
+  constexpr double kOutOfBalance = 0.25;
+  std::vector<const RankDigest*> ranks;
+  for (const RankDigest& rank : report.ranks) {
+    // A pipeline's stages differ by design.
+    if (!rank.latest().facts.text("pipeline_parallel").value_or("/1").ends_with("/1")) return "";
+    if (rank.steady.step_count >= kStepsToJudge) ranks.push_back(&rank);
+  }
+  if (ranks.size() < 2) return "";
+  for (const NameId id : {kForward, kOptimizer, kOther}) {
+    const std::string_view phase = kBuiltinNames.at(id);
+    const auto share = [&](const RankDigest* rank) {
+      return costed_share(*rank, rank->steady, phase);
+    };
+    std::ranges::sort(ranks, {}, share);
+    const double typical = share(ranks[(ranks.size() - 1) / 2]);
+    if (share(ranks.back()) - typical < kOutOfBalance) continue;
+    return fmt::format(
+        "Ranks are out of balance: `{}` takes {} of a step on rank {}, and {} on a typical one.",
+        phase, format_percent(share(ranks.back())), ranks.back()->rank, format_percent(typical));
+  }
+  return "";
 }
 
 const RankDigest* find_out_of_memory(const Report& report) {
@@ -126,29 +167,14 @@ std::string judge(const Report& report) {
     return fmt::format("Cannot tell: only {} after warm-up, and it takes {}.",
                        counted(steady, "step"), kStepsToJudge);
   }
+  if (std::string imbalance = describe_imbalance(report); !imbalance.empty()) return imbalance;
   if (const double other = largest_share(report, kOther); other > kOtherDominates) {
     return fmt::format("Cannot tell: {} of step time is in no known phase.", format_percent(other));
   }
   if (const auto costs = side_costs(report); !costs.empty()) {
-    return fmt::format("Input keeps up, but {} of step time.", fmt::join(costs, " and "));
+    return fmt::format("{} {} of step time.", kInputKeepsUp, fmt::join(costs, " and "));
   }
   return std::string(kNothingStandsOut);
-}
-
-std::string describe_failure(const Failure& failure, State state) {
-  std::string text = state == State::kFailed   ? "failed"
-                     : state == State::kKilled ? "was killed"
-                                               : "was last heard from";
-  if (failure.step) text += fmt::format(" in step {}", *failure.step);
-  if (failure.phase && *failure.phase != kBuiltinNames[kOther]) {
-    text += fmt::format(" ({})", *failure.phase);
-  }
-  if (state != State::kFailed) return text;
-  constexpr std::size_t kLongest = 160;
-  const std::string message = failure.message.value_or("");
-  const std::string first_line = message.substr(0, std::min(message.find('\n'), kLongest));
-  return fmt::format("{}: {}{}{}{}", text, failure.kind, message.empty() ? "" : ": ", first_line,
-                     first_line.size() < message.size() ? "..." : "");
 }
 
 }  // namespace
@@ -157,6 +183,21 @@ void give_verdict(Report& report) {
   report.verdict = judge(report);
   add_trace_hints(report);
   if (report.is_traced()) return;
+  if (report.verdict == describe_imbalance(report)) {
+    report.remedy =
+        "The others probably wait for it. A window on all ranks, as from `stepscope run --steps "
+        "10:15`, shows whether they do, and what that costs.";
+  }
+  if (const auto costs = side_costs(report); !costs.empty()) {
+    const bool said = report.verdict.starts_with(kInputKeepsUp);
+    report.hints.push_back(fmt::format(
+        "{}{}", said ? "" : fmt::format("Besides, {} of step time. ", fmt::join(costs, " and ")),
+        advise_on_side_costs(report)));
+  }
+  const auto has_failed = [](const RankDigest& rank) { return rank.latest().failure.has_value(); };
+  if (report.verdict == kNothingStandsOut && std::ranges::any_of(report.ranks, has_failed)) {
+    report.verdict = "The job did not finish. Nothing stands out in the steps that it did.";
+  }
   if (const RankDigest* rank = find_out_of_memory(report)) {
     const OutOfMemory error = rank->latest().out_of_memory.value_or(OutOfMemory{});
     report.verdict = describe_out_of_memory(error);
@@ -170,23 +211,15 @@ void give_verdict(Report& report) {
         "model.forward(), and any name around the rest.");
   }
   const auto finished = [](const RankDigest& rank) {
-    return rank.latest().state == State::kFinished;
+    // One that has trained has left a warning of its own.
+    return rank.latest().state == State::kFinished &&
+           !rank.latest().facts.contains(format::fact::kTrained);
   };
   if (most_steps(report, &RankDigest::all) == 0 && std::ranges::any_of(report.ranks, finished)) {
     report.hints.emplace_back(
         "No optimizer step was seen, and no call of step(). If the loop updates its weights by "
         "hand, try `stepscope run --step-on batch`, or call stepscope.step() in it.");
   }
-}
-
-std::string describe_state(const Report& report) {
-  const auto state_of = [](const RankDigest& rank) { return rank.latest().state; };
-  const RankDigest& worst = *std::ranges::max_element(report.ranks, {}, state_of);
-  const State state = state_of(worst);
-  const auto& failure = worst.latest().failure;
-  if (!failure) return state == State::kRunning ? "still running" : std::string(to_string(state));
-  const std::string what = describe_failure(*failure, state);
-  return report.ranks.size() == 1 ? what : fmt::format("rank {} {}", worst.rank, what);
 }
 
 }  // namespace stepscope

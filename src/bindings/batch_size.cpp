@@ -112,6 +112,11 @@ std::vector<pid_t> loader_workers(nb::handle iterator) {
   return pids;
 }
 
+std::optional<std::int64_t> BatchShapes::second_size() const {
+  if (empty() || PyTuple_GET_SIZE(front().ptr()) < 2) return std::nullopt;
+  return to_integer(PyTuple_GET_ITEM(front().ptr(), 1));
+}
+
 std::string BatchShapes::to_json() const {
   std::vector<std::string> shapes;
   for (const nb::object& shape : *this) {

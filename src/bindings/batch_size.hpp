@@ -18,6 +18,9 @@ std::vector<pid_t> loader_workers(nb::handle iterator);
 struct BatchShapes : std::vector<nb::object> {
   // "[[32, 3], [32]]"; empty if there are none.
   std::string to_json() const;
+
+  // Of the first array.
+  std::optional<std::int64_t> second_size() const;
 };
 
 // The samples in a batch, where that is plain; otherwise 0. It never touches a tensor's data.

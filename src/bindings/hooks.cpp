@@ -30,14 +30,19 @@ nb::object fetch(PySession* owner, const HookCall& call) {
   const nb::handle iterator = call.positional(0);
   if (std::exchange(owner->described_iterator, iterator.ptr()) != iterator.ptr()) {
     owner->loader = describe_loader(iterator);
+    owner->samples_lead = false;
     if (auto* sampler = MemorySampler::of(*owner->session))
       sampler->add_workers(loader_workers(iterator));
   }
   const LoaderInfo* loader = owner->loader ? &*owner->loader : nullptr;
   owner->has_fetched = true;
   owner->batch_shapes.clear();
-  const auto samples = count_samples(batch, loader != nullptr ? loader->batch_size : std::nullopt,
-                                     owner->batch_shapes);
+  const auto batch_size = loader != nullptr ? loader->batch_size : std::nullopt;
+  std::int64_t samples = count_samples(batch, batch_size, owner->batch_shapes);
+  owner->samples_lead = owner->samples_lead || samples == batch_size;
+  // Recurrent models take their batches with the sequence first.
+  if (batch_size && !owner->samples_lead && owner->batch_shapes.second_size() == batch_size)
+    samples = *batch_size;
   owner->tracker.fetch_end(token, Fetched::kBatch, samples, loader);
   return batch;
 }

@@ -286,6 +286,7 @@ void bind_session(nb::module_& module) {
            })
       .def_prop_ro("steps_ended", [](const PySession& self) { return self.session->steps_ended(); })
       .def("saved_windows", [](const PySession& self) { return self.session->saved_windows(); })
+      .def("mark_as_logged", [](PySession& self) { self.session->mark_as_logged(); })
       .def("begin", begin)
       .def("rank", rank_of)
       .def("notice",

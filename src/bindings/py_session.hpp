@@ -28,6 +28,7 @@ struct PySession {
 
   const void* described_iterator = nullptr;
   std::optional<LoaderInfo> loader;  // of that iterator
+  bool samples_lead = false;         // in its batches' shapes, as far as has been seen
   Session::Token gc_token = 0;
   bool gc_on_device = false;
   Session::Token capture_token = 0;

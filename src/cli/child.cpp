@@ -95,10 +95,13 @@ void become(const std::vector<std::string>& command) {
   arguments.push_back(nullptr);
   ::execvp(arguments[0], arguments.data());
   const int error = errno;
-  tell(fmt::format("cannot start {}: {}{}", command[0], std::generic_category().message(error),
-                   command[0].ends_with(".py")
-                       ? ". Name the interpreter too: stepscope run python " + command[0]
-                       : ""));
+  tell(fmt::format(
+      "cannot start {}: {}{}", command[0], std::generic_category().message(error),
+      command[0].find(' ') != std::string::npos
+          ? ". Give the command and its arguments as words of their own, without quotes around all"
+      : command[0].ends_with(".py")
+          ? ". Name the interpreter too: stepscope run python " + command[0]
+          : ""));
   ::_exit(error == ENOENT ? kNotFound : kNotExecutable);
 }
 

@@ -20,7 +20,7 @@ LaunchNotes::~LaunchNotes() {
   fs::remove_all(dir_, ignored);
 }
 
-std::string LaunchNotes::why_nothing_was_recorded() const {
+std::string LaunchNotes::why_nothing_was_recorded(bool failed) const {
   if (!path_exists(dir_)) return "the run directory was deleted while the command ran.";
   if (path_exists(dir_ / "trained")) return "the run directory could not be written.";
   if (const auto problem = read_small_file(dir_ / "unusable")) {
@@ -30,6 +30,7 @@ std::string LaunchNotes::why_nothing_was_recorded() const {
         *problem);
   }
   if (path_exists(dir_ / "torch")) {
+    if (failed) return "it had not begun to train.";
     return "no optimizer step was seen. If the script has no torch optimizer (it only infers, or "
            "updates its weights by hand), try --step-on batch, or call stepscope.step() in its "
            "loop.";

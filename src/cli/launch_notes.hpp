@@ -18,7 +18,7 @@ class LaunchNotes {
   const fs::path& dir() const { return dir_; }
 
   // The cause, and the remedy.
-  std::string why_nothing_was_recorded() const;
+  std::string why_nothing_was_recorded(bool failed) const;
 
  private:
   fs::path dir_;

@@ -104,7 +104,7 @@ int launch(const LaunchOptions& options) {
     } else if (!failed_to_start(status)) {
       tell(fmt::format("nothing was recorded{}: {}",
                        status == 0 ? "" : " before the command failed",
-                       notes->why_nothing_was_recorded()));
+                       notes->why_nothing_was_recorded(status != 0)));
     }
   } catch (const std::exception& error) {
     tell(error.what());
@@ -169,6 +169,12 @@ void add_run(CLI::App& app, std::vector<std::string> command_words) {
       "  stepscope run -o runs/a torchrun --nproc-per-node 8 train.py");
   command->callback([options, schedule, steps, ranks] {
     if (options->command.empty()) throw CLI::RequiredError("A COMMAND to run");
+    for (const std::string& folder : {options->dir, options->tensorboard}) {
+      if ((folder != "python" && folder != "python3") || !options->command[0].ends_with(".py"))
+        continue;
+      throw Error(fmt::format(
+          "\"{}\" was taken for a directory. Put one after -o or --tensorboard.", folder));
+    }
     if (*steps) parse_steps(options->schedule);
     if (*steps || *schedule) parse_schedule(options->schedule);
     if (options->ranks == "all") {

@@ -41,8 +41,10 @@ void write_diff_verdict(const Diff& diff, TextLayout& layout) {
       is_good ? Tone::kGood : Tone::kBad);
   if (time.verdict != Verdict::kInconclusive) return;
   layout.paragraph("  → ",
-                   "Noise could hide a change. Record each side three times or more, in "
-                   "turns, into a folder each, and compare the folders.");
+                   std::min(diff.runs.a, diff.runs.b) >= 3
+                       ? "Noise could hide a change. Record more runs, or use a quieter machine."
+                       : "Noise could hide a change. Record each side three times or more, in "
+                         "turns, into a folder each, and compare the folders.");
 }
 
 void write_diff_sides(const Diff& diff, TextLayout& layout) {

@@ -87,6 +87,20 @@ void write_startup(const RankDigest& rank, TextLayout& layout) {
   layout.paragraph("Start-up   ", text);
 }
 
+// A last evaluation and checkpoint belong to no step.
+void write_wind_down(const RankDigest& rank, TextLayout& layout) {
+  std::vector<std::string> parts;
+  for (const NameId phase : {kEval, kCheckpoint}) {
+    const std::string_view name = kBuiltinNames.at(phase);
+    if (const auto ns =
+            rank.latest().facts.number(fmt::format("{}{}", format::fact::kAfterSteps, name))) {
+      parts.push_back(fmt::format("{} of {}", format_duration(*ns), name));
+    }
+  }
+  if (parts.empty()) return;
+  layout.paragraph("Wind-down  ", fmt::format("{} after the last step", fmt::join(parts, " and ")));
+}
+
 void write_speed(const Report& report, const RankDigest& rank, TextLayout& layout) {
   const Summary& summary = shown_summary(rank);
   if (!summary.step_time) return;
@@ -199,6 +213,7 @@ void write_sections(const Report& report, Extent extent, TextLayout& layout) {
   layout.blank_line();
   write_run(report, layout);
   write_startup(rank, layout);
+  write_wind_down(rank, layout);
   write_speed(report, rank, layout);
   write_memory_text(report, layout);
   const RankDigest& deep = write_windows(report, rank, rows, layout);

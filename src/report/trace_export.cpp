@@ -176,8 +176,9 @@ std::vector<Nanos> write_chrome_trace(const Report& report, StepRange range, Out
     write_one_rank(report.ranks.front(), reader, output);
     return shifts;
   }
-  const TraceWriter::Header header = {
+  TraceWriter::Header header = {
       {std::string(kExportedRanksKey), std::to_string(report.ranks.size())}};
+  if (!report.is_traced()) header.emplace_back(kExportedRunKey, "true");
   // Process 0 is the kernel's idle task to a trace viewer, and a run's rank R is process R + 1.
   std::int64_t next_pid = report.is_traced() ? 1 : report.ranks.back().rank + 2;
   TraceWriter::write(output, choose_base(report, shifts), header, [&](TraceWriter& trace) {

@@ -277,10 +277,20 @@ void LoopTracker::write_loader_facts() {
 void LoopTracker::finish(bool completed) {
   if (!automatic_) session_.open();
   observers_.clear();
-  // A loop that was left by `break` fetched no further batch to end its last one.
-  if (!completed || step_on_ != StepOn::kBatch || !batch_.delivered || !session_.is_live()) return;
+  if (!session_.is_live()) return;
   const Nanos last_activity = session_.stack().charged_until();
-  if (!close_batch(last_activity)) end_step(last_activity);
+  const bool delivered = batch_.delivered;
+  const bool evaluated = close_batch(last_activity);
+  if (!completed) return;
+  // A loop that was left by `break` fetched no further batch to end its last one.
+  if (step_on_ == StepOn::kBatch && delivered && !evaluated) end_step(last_activity);
+  if (step_on_ == StepOn::kCall && has_trained_ && session_.steps_ended() == 0) {
+    session_.write_fact(format::fact::kTrained, "1");
+    session_.troubles()->notice(
+        "no step",
+        "the model was trained, but step() was never called, so no step was "
+        "recorded. Call it after each update, or use step_on=\"optimizer\".");
+  }
 }
 
 }  // namespace stepscope

@@ -54,7 +54,9 @@ class PhaseStack {
 
   bool is_open(NameId name) const noexcept;
 
-  bool has_time(NameId name) const noexcept { return totals_[name] > 0; }
+  // In the step in progress.
+  Nanos time_of(NameId name) const noexcept { return totals_[name]; }
+  bool has_time(NameId name) const noexcept { return time_of(name) > 0; }
 
   // Whether everything inside this phase counts as it.
   static constexpr bool is_absorbing(NameId name) noexcept {

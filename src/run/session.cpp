@@ -326,6 +326,11 @@ void Session::close(const Ending& ending) {
   }
   if (ordinal_ > 0) recorder_.write_values(Kind::kFinalMetrics, ordinal_ - 1, metrics_.known);
   metrics_.late.clear();
+  for (const NameId phase : {kEval, kCheckpoint}) {
+    if (!stack_.has_time(phase)) continue;
+    recorder_.write_fact(fmt::format("{}{}", format::fact::kAfterSteps, kBuiltinNames.at(phase)),
+                         std::to_string(stack_.time_of(phase)));
+  }
   if (exception_ != nullptr) recorder_.ring().set_phase(exception_phase_);
   owner_ = nullptr;
   finished_ = ending.outcome == Outcome::kFinished;

@@ -157,6 +157,13 @@ class Session {
   void add_flag(format::StepFlag flag) { flags_ |= flag; }
   Metrics& metrics() { return metrics_; }
 
+  // A framework has logged for the step, which it does seldom: curves take it whatever its number.
+  void mark_as_logged() {
+    logged_ordinal_ = ordinal_;
+    observers_.forget_who_wants();
+  }
+  bool is_marked_as_logged() const { return logged_ordinal_ == ordinal_; }
+
   template <typename Number>
   void set_metric(Metrics& metrics, std::string_view name, Number&& number) {
     if (name.empty()) reject_empty_name("metric or a kind of work");
@@ -254,6 +261,7 @@ class Session {
   std::int64_t step_;
   std::int64_t last_step_ = 0;
   std::uint32_t ordinal_ = 0;
+  std::optional<std::uint32_t> logged_ordinal_;
   bool unannounced_ = false;
   bool announcing_ = false;
   int open_windows_ = 0;

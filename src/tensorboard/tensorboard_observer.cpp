@@ -46,7 +46,8 @@ class CurveObserver final : public Observer, public StepListener {
   }
 
   bool wants_step(std::int64_t step) override {
-    return step % options_.every == 0 && (writer_ || !session_->is_open());
+    const bool due = step % options_.every == 0 || session_->is_marked_as_logged();
+    return due && (writer_ || !session_->is_open());
   }
 
   void on_step_end(const Info& info) override {

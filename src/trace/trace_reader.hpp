@@ -37,6 +37,7 @@ class NotATrace : public Error {
 // steps out.
 inline constexpr std::string_view kExportedRanksKey = "stepscopeExportedRanks";
 inline constexpr std::string_view kExportedPartKey = "stepscopeExportedPart";
+inline constexpr std::string_view kExportedRunKey = "stepscopeExportedRun";
 
 // The views are valid during the callback only. Text is unescaped and valid UTF-8. A field that
 // is absent, of the wrong type or out of range is empty.

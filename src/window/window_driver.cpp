@@ -152,10 +152,10 @@ std::string WindowDriver::explain_ending() {
     for (std::int64_t ahead = 0; ahead < kFarthest; ++ahead) {
       if (!records(action_at({position_->done + ahead, position_->step + ahead}))) continue;
       return fmt::format(
-          "{}, in the schedule's {}, and recording would have begun at step {}. Train for longer, "
-          "or ask for earlier steps.",
-          ending, action_at(*position_) == Action::kNone ? "wait" : "warm-up",
-          position_->step + ahead);
+          "{}, in the schedule's {}, and recording would have begun at step {}. {}", ending,
+          action_at(*position_) == Action::kNone ? "wait" : "warm-up", position_->step + ahead,
+          position_->done == 0 ? "If the loop did train, it must call step() after each update."
+                               : "Train for longer, or ask for earlier steps.");
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // A schedule of the user's own need not know of steps that never came.

@@ -238,3 +238,13 @@ def test_disabled_it_records_nothing(monkeypatch):
         prof.step()
     prof.export_chrome_trace("t.json")
     assert (os.listdir(), list(prof.key_averages())) == ([], [])
+
+
+def test_torchs_path_to_the_names_works_too():
+    from stepscope.profiler import ProfilerActivity, profile, record_function
+
+    assert (profile, record_function, [ProfilerActivity.CPU]) == (
+        ss.profile,
+        torch.profiler.record_function,
+        CPU,
+    )

@@ -149,3 +149,9 @@ def test_perfetto_reads_it(engine):
     with TraceProcessor(trace="t.json", config=config) as processor:
         assert len(processor.query("select id from slice where name = 'aten::addmm'")) == 4
         assert not len(processor.query("select name from stats where severity = 'error' and value"))
+
+
+def test_both_sinks_in_one_folder_count_each_window_once():
+    train(trace_file="sinks/t.json.gz", tensorboard_dir="sinks/tb")
+    (rank,) = report("sinks")["ranks"]
+    assert (rank["step_count"], rank["op_calls"]) == (4, only_rank()["op_calls"])

@@ -209,3 +209,23 @@ def test_micro_batches_add_up_and_nested_loaders_do_not():
     assert [step["work"] for step in steps()] == [{"samples": 12}] * 2
     rank = only_rank()
     assert rank["rates"]["samples"] == pytest.approx(24e9 / rank["duration_ns"])
+
+
+def test_a_forgotten_call_is_named(capfd):
+    model = nn.Linear(3, 1)
+    with ss.Run("run"):
+        update(model, sgd(model))
+    assert "step() was never called" in capfd.readouterr().err
+    found = ss.load("run").to_dict()
+    assert (found["hints"], "step() was never called" in found["warnings"][0]) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("collate", "samples"), [(torch.stack, [8, 5]), (lambda rows: torch.stack(rows, 1), [8])]
+)
+def test_a_short_last_batch_is_told_from_one_with_the_sequence_first(collate, samples):
+    with ss.Run("run") as run:
+        rows = torch.ones(sum(samples), 8 if len(samples) == 2 else 5)
+        for _ in DataLoader(rows, 8, collate_fn=collate):
+            run.step()
+    assert [step["work"]["samples"] for step in steps()] == samples

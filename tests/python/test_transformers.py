@@ -127,3 +127,11 @@ def test_accelerate_needs_no_adapter():
                 optimizer.zero_grad()
     assert only_rank()["step_count"] == 4
     watch.assert_placed(only_rank()["phases"])
+
+
+def test_the_trainers_logs_reach_tensorboard_whatever_its_frequency():
+    from test_tensorboard import steps_of
+
+    callback = StepscopeCallback("run", observers=[ss.TensorBoardObserver("tb", every=3)])
+    trainer_with(Stopwatch(), callback, logging_steps=3, gradient_accumulation_steps=1).train()
+    assert (steps_of("train/loss"), steps_of("timing/step_ms")) == ([2, 5], [0, 2, 3, 5])

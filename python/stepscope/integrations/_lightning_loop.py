@@ -36,6 +36,7 @@ class Loop(Callback):
 
     def __init__(self) -> None:
         self.dir: PathLike | None = None
+        self.dir_is_default = True
         self.always: list[Observer] = []
         self.in_fit: list[Observer] = []  # the user's
         self.names_modules = False

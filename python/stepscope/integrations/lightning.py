@@ -59,6 +59,7 @@ class StepscopeProfiler(Profiler):
             options["engine_options"] = {**for_torch, **(options.get("engine_options") or {})}
         ProfilerObserver(**options)
         self._options = options
+        self._names_dir = bool(dirpath)
         self._observers = _observers.checked(observers)
         self._export_to_chrome = export_to_chrome
         self._by_shapes = bool(group_by_input_shapes and options.get("record_shapes"))
@@ -79,7 +80,7 @@ class StepscopeProfiler(Profiler):
         if self._export_to_chrome and "on_trace_ready" not in self._options:
             options.setdefault("tensorboard_dir", local)
         self._loop = Loop.of(trainer)
-        self._loop.dir = local
+        self._loop.dir, self._loop.dir_is_default = local, not self._names_dir
         self._loop.always.append(ProfilerObserver(**options))
         self._loop.in_fit += self._observers
         self._loop.names_modules = self._module_names
@@ -96,7 +97,9 @@ class StepscopeProfiler(Profiler):
             return ""
         rows = _core.averages_of_files(windows, self._by_shapes)
         device = self._loop.device_type if any(row.device_ns for row in rows) else None
-        averages = _torch_events.averages(rows, bool(self._options.get("profile_memory")), device)
+        averages = _torch_events.averages(
+            rows, self._by_shapes, bool(self._options.get("profile_memory")), device
+        )
         sort_by = self._table["sort_by"] or ("device_time_total" if device else "cpu_time_total")
         table = averages.table(**{**self._table, "sort_by": sort_by})
         return str(self._stats_to_str({"records": table}))
@@ -114,7 +117,7 @@ class StepscopeCallback(Callback):
 
     Args:
         dirpath: The run directory; by default ``stepscope`` in the trainer's log directory.
-            Beside a ``StepscopeProfiler``, that one's is used.
+            A ``StepscopeProfiler``'s own ``dirpath`` wins.
         observers: Are told of ``fit``.
     """
 
@@ -128,8 +131,10 @@ class StepscopeCallback(Callback):
         if stage != "fit":
             return
         loop = Loop.of(trainer)
+        if self._dir and loop.dir_is_default:
+            loop.dir = self._dir
         # Not trainer.log_dir, which is a collective.
-        loop.dir = loop.dir or self._dir or _common.run_dir_under(trainer.profiler.dirpath)
+        loop.dir = loop.dir or _common.run_dir_under(trainer.profiler.dirpath)
         loop.in_fit += self._observers
         if trainer.loggers and trainer.log_every_n_steps:
             loop.always += [_LoggedMemory(trainer), _ToLoggers(trainer)]

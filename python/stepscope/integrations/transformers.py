@@ -9,7 +9,7 @@ from typing import Any
 from .. import _arguments, _observers
 from .._arguments import PathLike
 from .._observers import Observer
-from .._run import Run
+from .._run import AdaptedRun
 from . import _common
 
 try:
@@ -33,13 +33,13 @@ class StepscopeCallback(TrainerCallback):
     def __init__(self, dir: PathLike | None = None, *, observers: Iterable[Observer] = ()) -> None:
         self._dir = _arguments.optional_path("dir", dir)
         self._observers = _observers.checked(observers)
-        self._run: Run | None = None
+        self._run: AdaptedRun | None = None
         self._awaits_log = False
         self._tokens = 0
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         folder = self._dir or _common.run_dir_under(args.output_dir)
-        self._run = Run(folder, observers=self._observers, first_step=state.global_step)
+        self._run = AdaptedRun(folder, self._observers, state.global_step)
         self._awaits_log = False
         self._tokens = int(state.num_input_tokens_seen)
 
@@ -56,7 +56,7 @@ class StepscopeCallback(TrainerCallback):
         logs = dict(keywords.get("logs") or {})
         if self._run and self._awaits_log:
             rate = {name: logs.pop(name) for name in ["learning_rate"] if name in logs}
-            self._run.log({**_common.scalars("train/", logs), **_common.scalars("", rate)})
+            self._run.log_and_plot({**_common.scalars("train/", logs), **_common.scalars("", rate)})
         self._end_step_if_waiting(args, state)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **keywords: Any) -> None:
