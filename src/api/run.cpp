@@ -1,5 +1,7 @@
 #include "stepscope/run.hpp"
 
+#include <cxxabi.h>
+
 #include <cstdlib>
 #include <exception>
 
@@ -21,12 +23,25 @@ void close_at_exit(const std::shared_ptr<Session>& session) {
   latest = session;
 }
 
+// std::uncaught_exceptions() > 0, without the three calls that it takes to find the count.
+bool is_unwinding() noexcept {
+  struct Exceptions {  // __cxa_eh_globals of the Itanium C++ ABI
+    void* caught;
+    unsigned uncaught;
+  };
+  thread_local const Exceptions* exceptions = nullptr;
+  if (exceptions == nullptr) [[unlikely]] {
+    exceptions = reinterpret_cast<const Exceptions*>(abi::__cxa_get_globals());
+  }
+  return exceptions->uncaught > 0;
+}
+
 }  // namespace
 
 PhaseScope::~PhaseScope() {
   if (token_ == 0) return;
   const Nanos now = monotonic_ns();
-  if (std::uncaught_exceptions() > 0) [[unlikely]] {
+  if (is_unwinding()) [[unlikely]] {
     session_->note_unwinding(session_);  // The exception itself is out of reach here.
   }
   session_->leave(token_, now);

@@ -20,15 +20,18 @@ class NameTable {
   }
 
   // `name` must not be empty. A loop uses the same few names again and again, so a small cache
-  // that needs no hashing stands before the map.
+  // that needs no hashing stands before the map. Null if the name is not in that.
+  [[gnu::always_inline]] const NameId* find_recent(std::string_view name) const noexcept {
+    const Recent& recent = recent_[slot_of(name)];
+    return same(recent.name, name) ? &recent.id : nullptr;
+  }
+
   std::optional<NameId> find(std::string_view name) noexcept {
-    Recent& recent = recent_[slot_of(name)];
-    if (!same(recent.name, name)) [[unlikely]] {
-      const auto found = ids_.find(name);
-      if (found == ids_.end()) return std::nullopt;
-      recent = {found->first, found->second};
-    }
-    return recent.id;
+    if (const NameId* id = find_recent(name)) return *id;
+    const auto found = ids_.find(name);
+    if (found == ids_.end()) return std::nullopt;
+    recent_[slot_of(name)] = {found->first, found->second};
+    return found->second;
   }
 
   // Nothing once the table is full.
@@ -55,7 +58,7 @@ class NameTable {
   };
 
   // For the usual short name, two overlapping words are compared and memcmp is not called.
-  static bool same(std::string_view a, std::string_view b) noexcept {
+  [[gnu::always_inline]] static bool same(std::string_view a, std::string_view b) noexcept {
     constexpr std::size_t kWord = 4;
     if (a.size() != b.size() || a.size() < kWord || a.size() > 2 * kWord) return a == b;
     const std::size_t tail = a.size() - kWord;

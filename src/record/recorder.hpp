@@ -36,7 +36,7 @@ class Recorder {
   // The attempt's folder; empty unless open() has succeeded.
   fs::path attempt_dir() const { return opened_ ? dir_.path : fs::path(); }
 
-  std::string_view name_of(NameId id) const { return names_.name_of(id); }
+  const NameTable& names() const { return names_; }
 
   // `name` must not be empty. Nothing once there are kMaxNames.
   std::optional<NameId> intern(std::string_view name) {

@@ -104,6 +104,13 @@ void Session::reject_empty_name(std::string_view what) {
   throw std::invalid_argument(fmt::format("the name of a {} must not be empty", what));
 }
 
+Session::Token Session::enter_new(std::string_view name, Nanos now) {
+  const auto id = intern(name);
+  if (!id) return 0;
+  stack_.declare(*id);
+  return enter(*id, now);
+}
+
 void Session::warn_of_too_many_names() {
   trouble("names", fmt::format("more than {} different names of phases, metrics and work; new ones "
                                "are left out. Keep step numbers and ids out of names.",

@@ -91,8 +91,10 @@ class Session {
     if (!on_training_thread()) return 0;
     // A clock read waits for all instructions before it, so it goes first and the rest overlaps.
     const Nanos now = monotonic_ns();
-    const auto id = intern(name);
-    if (!id) return 0;
+    const NameId* id = recorder_.names().find_recent(name);
+    if (id == nullptr) [[unlikely]] {
+      return enter_new(name, now);
+    }
     stack_.declare(*id);
     return enter(*id, now);
   }
@@ -125,7 +127,7 @@ class Session {
   void outside_steps(const std::function<void()>& work);
 
   std::vector<format::Span> spans_since(Nanos start) { return recorder_.ring().spans_since(start); }
-  std::string_view name_of(NameId name) const { return recorder_.name_of(name); }
+  std::string_view name_of(NameId name) const { return recorder_.names().name_of(name); }
 
   // ---- Steps
 
@@ -231,6 +233,7 @@ class Session {
     }
     return id;
   }
+  Token enter_new(std::string_view name, Nanos now);
   void warn_of_too_many_names();
   void write_notes();
   void describe_step_to_observers();
