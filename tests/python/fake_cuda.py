@@ -73,6 +73,8 @@ class FakeCuda:
             "synchronize": Event.synchronize,
         }.items():
             monkeypatch.setattr(torch.cuda, name, value)
+        # Importing Lightning sets this. torch would then trust device_count, and call the driver.
+        monkeypatch.delenv("PYTORCH_NVML_BASED_CUDA_CHECK", raising=False)
 
     def hold(self, index, allocated, peak=None, retries=0):
         peak = peak or allocated

@@ -77,16 +77,17 @@ def test_on_a_gpu_auto_records_its_kernels():
     assert only_rank()["device"]["kernel_calls"] == 3
 
 
-def test_a_failure_of_the_engine_costs_only_its_window(monkeypatch, no_litter, capfd):
-    export = torch.profiler.profile.export_chrome_trace
+@pytest.mark.parametrize("method", ["stop_trace", "export_chrome_trace"])
+def test_a_failure_of_the_engine_costs_only_its_window(monkeypatch, no_litter, capfd, method):
+    original = getattr(torch.profiler.profile, method)
     failures = [OSError("no space")]
 
-    def fail_once(self, path):
+    def fail_once(*arguments):
         if failures:
             raise failures.pop()
-        export(self, path)
+        original(*arguments)
 
-    monkeypatch.setattr(torch.profiler.profile, "export_chrome_trace", fail_once)
+    monkeypatch.setattr(torch.profiler.profile, method, fail_once)
     profiled(20, schedule=ss.schedule(wait=2, warmup=1, active=3, repeat=3), engine="torch")
     (warning,) = warnings_in(capfd.readouterr().err)
     assert "no space" in warning

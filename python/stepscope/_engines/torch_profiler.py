@@ -46,7 +46,18 @@ class TorchEngine(foreign.Engine):
     def _stop(self) -> None:
         if not self._started:  # torch has no other way out of a warm-up.
             self.profiler.start_trace()
-        self.profiler.stop_trace()
+        try:
+            self.profiler.stop_trace()
+        except BaseException:
+            self._switch_off()
+            raise
+
+    def _switch_off(self) -> None:
+        """torch waits for the device before it stops. If that fails, it would record for good."""
+        autograd = sys.modules["torch"].autograd
+        if autograd._profiler_enabled():
+            self.profiler.profiler.kineto_results = autograd._disable_profiler()
+            autograd.profiler._run_on_profiler_stop()
 
     def _export(self) -> foreign.Trace:
         folder = tempfile.mkdtemp(prefix="stepscope-")
