@@ -15,9 +15,14 @@ std::uint64_t link_of(std::optional<std::int64_t> id) {
   return id ? static_cast<std::uint64_t>(*id) : TraceSpans::kNoLink;
 }
 
+[[gnu::noinline]] std::string label_of_collective(const TraceEvent& event) {
+  return fmt::format("{}\n{}", event.collective, event.process_group);
+}
+
 }  // namespace
 
-// It runs for every event, and never on two threads at once, so its helpers are inlined.
+// It runs for every event, and never on two threads at once, so its helpers are inlined. Those
+// that seldom run are marked noinline: with them, this function alone takes a minute to compile.
 [[gnu::flatten]] void TraceSpans::add(const TraceEvent& event) {
   switch (event.type) {
     case 'X': {
@@ -123,7 +128,7 @@ void TraceSpans::add_device(const TraceEvent& event, DeviceWork work, TraceSpan 
     span.detail =
         static_cast<std::uint64_t>(std::max<std::int64_t>(event.copied_bytes.value_or(0), 0));
   } else if (work == DeviceWork::kCommunication) {
-    span.detail = labels.id_of(fmt::format("{}\n{}", event.collective, event.process_group));
+    span.detail = labels.id_of(label_of_collective(event));
   }
   span.detail = span.detail << kWorkBits | static_cast<std::uint64_t>(work);
   device.add(span);
