@@ -57,7 +57,8 @@ def test_from_a_wheel(wheel):
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
-def test_from_a_git_url():
+def test_from_a_git_url(monkeypatch):
+    monkeypatch.setenv("SKBUILD_CMAKE_DEFINE", "CMAKE_CXX_FLAGS_RELEASE=-O0")  # A quicker build.
     assert_does_the_main_job(f"git+{ROOT.as_uri()}")
 
 
