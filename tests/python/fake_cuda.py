@@ -70,7 +70,7 @@ class FakeCuda:
             ),
             "memory_stats_as_nested_dict": self.stats.get,
             "reset_peak_memory_stats": lambda *_: self.require(False, "a reset of the peaks"),
-            "synchronize": Event.synchronize,
+            "synchronize": lambda *_: self.require(False, "a synchronisation"),
         }.items():
             monkeypatch.setattr(torch.cuda, name, value)
         # Importing Lightning sets this. torch would then trust device_count, and call the driver.
