@@ -161,7 +161,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=30, help="for each row")
     seconds = parser.parse_args().seconds
 
-    cases = [(4, 0), (4, 5), (100, 5), (1000, 5)]
+    cases = [(4, 0), (4, 5), (100, 5), (1000, 5), (1000, 0)]
     ours = [show("stepscope", case[0], measure_stepscope(*case, seconds)) for case in cases]
     if importlib.util.find_spec("traceml_ai") is None:
         print("TraceML is not installed: pip install traceml-ai")
