@@ -20,6 +20,12 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
+# With paths relative to the sources, copies of them in other places share what ccache holds.
+find_program(CCACHE_PROGRAM ccache)
+if(CCACHE_PROGRAM AND PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE_PROGRAM})
+endif()
+
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 
@@ -48,7 +54,7 @@ function(stepscope_sources variable)
 endfunction()
 
 # What a training program links.
-stepscope_sources(sources base format record run trace window tensorboard meters api)
+stepscope_sources(sources base format record run trace window tensorboard meters live api)
 add_library(stepscope STATIC ${sources})
 add_library(stepscope::stepscope ALIAS stepscope)
 stepscope_target(stepscope)
@@ -69,10 +75,11 @@ target_sources(stepscope_torch INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}
 target_link_libraries(stepscope_torch INTERFACE stepscope)
 
 # What reads runs.
-stepscope_sources(sources analysis report)
+stepscope_sources(sources analysis report html)
 add_library(stepscope_reports STATIC ${sources})
 stepscope_target(stepscope_reports)
 target_link_libraries(stepscope_reports PUBLIC stepscope)
+include(cmake/page.cmake OPTIONAL)
 
 stepscope_sources(sources cli)
 add_executable(stepscope_cli ${sources})

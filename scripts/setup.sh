@@ -25,7 +25,7 @@ install_stepscope() {
 }
 
 debian_packages g++ git cmake ninja-build libfmt-dev libcli11-dev libsimdjson-dev zlib1g-dev \
-  libprotozero-dev python3-dev python3-venv
+  libprotozero-dev libjs-chart.js ccache python3-dev python3-venv
 [[ -x .venv/bin/pip ]] || "${PYTHON:-python3}" -m venv .venv
 source .venv/bin/activate
 echo "Installing torch and the build tools, unless they are there" >&2

@@ -4,7 +4,7 @@ FetchContent_Declare(GTest
 FetchContent_MakeAvailable(GTest)
 find_package(rapidcheck CONFIG REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP tests)
 add_executable(stepscope_tests ${sources})
 stepscope_target(stepscope_tests)
