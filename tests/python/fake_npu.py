@@ -9,6 +9,7 @@ import os
 import shutil
 import sys
 import time
+import types
 from pathlib import Path
 
 made = []
@@ -75,6 +76,8 @@ class profile:
         self.config = experimental_config.settings
         self.flags = (record_shapes, profile_memory, with_stack)
         self._on_trace_ready = on_trace_ready
+        self.prof_if = types.SimpleNamespace(activities=set(activities))
+        self.stopped = False
         made.append(self)
 
     def start(self):
@@ -84,7 +87,10 @@ class profile:
         self._inner.start()
 
     def stop(self):
+        if os.environ.get("FAKE_NPU_IS_LOST") and ProfilerActivity.NPU in self.prof_if.activities:
+            return  # The real one first waits for the device.
         self._inner.stop()
+        self.stopped = True
         if os.environ.get("FAKE_NPU_FAILS"):
             return  # The real one swallows its exceptions.
         name = f"{_handler_settings['worker']}_{os.getpid()}_{time.time_ns()}_ascend_pt"

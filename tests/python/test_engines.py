@@ -198,6 +198,14 @@ def test_without_a_folder_the_npu_engine_leaves_nothing(monkeypatch, no_litter, 
     assert ("torch_npu recorded nothing" in capfd.readouterr().err) == bool(fails)
 
 
+def test_the_npu_engine_stops_even_if_the_device_cannot_be_waited_for(monkeypatch, no_litter):
+    fake_npu.install(monkeypatch)
+    monkeypatch.setenv("FAKE_NPU_IS_LOST", "1")
+    profiled(engine="npu")
+    assert not torch.autograd._profiler_enabled()
+    assert windows() == [(2, 4)]
+
+
 def test_the_fake_has_only_what_torch_npu_has():
     """Its wheel is read and not installed: torch would try to load it."""
     download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "torch-npu"]
@@ -215,6 +223,8 @@ def test_the_fake_has_only_what_torch_npu_has():
         theirs = [a.arg for a in node.args.args + node.args.kwonlyargs if a.arg != "self"]
         ours = list(inspect.signature(getattr(fake_npu, name)).parameters)
         assert ours == theirs[: len(ours)]
+    for attribute in ("self.stopped = True", "self.prof_if = "):
+        assert attribute in ast.unparse(real["profile"])
     for name in ("ProfilerLevel", "AiCMetrics"):
         members = {node.targets[0].id for node in real[name].body}
         assert {each for each in vars(getattr(fake_npu, name)) if each[0] != "_"} <= members

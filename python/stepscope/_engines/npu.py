@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import shutil
@@ -69,7 +70,18 @@ class NpuEngine(foreign.Engine):
         self.profiler.start()
 
     def _stop(self) -> None:
-        if self.profiler is not None:
+        if self.profiler is None:
+            return
+        try:
+            self.profiler.stop()
+        finally:
+            if not getattr(self.profiler, "stopped", True):
+                self._switch_off()
+
+    def _switch_off(self) -> None:
+        """torch_npu waits for the device before it stops. If that fails, it records for good."""
+        with contextlib.suppress(AttributeError):
+            self.profiler.prof_if.activities.discard(self._api.ProfilerActivity.NPU)
             self.profiler.stop()
 
     def _export(self) -> foreign.Trace:
