@@ -12,8 +12,12 @@
 #include "bridge.h"
 
 #include <ATen/record_function.h>
+#include <pthread.h>
 
+#include <atomic>
+#include <ctime>
 #include <new>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -23,6 +27,30 @@ constexpr std::size_t kLongestTensorList = 30;
 
 const StepscopeCore* core = nullptr;
 at::CallbackHandle handle = 0;
+// In a process that was forked inside a window: the parent's callback, until it is removed.
+std::atomic<at::CallbackHandle> inherited = 0;
+
+// A thread of the parent may have held torch's lock on its callbacks at the fork, and then it is
+// held for good. So a thread of its own takes that risk, and is left behind if it does not return.
+void remove_inherited() {
+  if (inherited.load(std::memory_order_relaxed) == 0) return;
+  static at::CallbackHandle stale = 0;
+  if (const at::CallbackHandle taken = inherited.exchange(0); taken != 0) {
+    stale = taken;
+    const auto remove = [](void*) -> void* {
+      at::removeCallback(stale);
+      return nullptr;
+    };
+    pthread_t thread{};
+    if (pthread_create(&thread, nullptr, remove, nullptr) != 0) return;
+    const timespec deadline{std::time(nullptr) + 2, 0};
+    if (pthread_timedjoin_np(thread, nullptr, &deadline) != 0) pthread_detach(thread);
+  }
+}
+
+void note_fork() {
+  if (handle != 0) inherited = std::exchange(handle, 0);
+}
 
 // It lives in the core's record of the call, so no call allocates.
 struct Context final : at::ObserverContext {
@@ -78,7 +106,9 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& function
     call.input_words = words.size();
   }
   void* word = core->begin(&call);
-  return std::unique_ptr<at::ObserverContext>(word != nullptr ? ::new (word) Context : nullptr);
+  if (word != nullptr) return std::unique_ptr<at::ObserverContext>(::new (word) Context);
+  remove_inherited();
+  return nullptr;
 }
 
 void on_end(const at::RecordFunction& /*function*/, at::ObserverContext* context) {
@@ -86,6 +116,8 @@ void on_end(const at::RecordFunction& /*function*/, at::ObserverContext* context
 }
 
 void attach(const StepscopeCore* table, int with_inputs) {
+  [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, note_fork);
+  remove_inherited();
   core = table;
   const bool inputs = with_inputs != 0;
   handle = at::addGlobalCallback(
@@ -93,7 +125,7 @@ void attach(const StepscopeCore* table, int with_inputs) {
           .needsInputs(inputs));
 }
 
-void detach() { at::removeCallback(handle); }
+void detach() { at::removeCallback(std::exchange(handle, 0)); }
 
 const char* type_name(std::int64_t number) {
   thread_local std::string name;

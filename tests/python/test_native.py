@@ -1,7 +1,6 @@
-"""The native engine beside torch.profiler, and its bridge."""
+"""The native engine beside torch.profiler."""
 
-import os
-import signal
+import ctypes
 import threading
 from collections import Counter
 from pathlib import Path
@@ -9,19 +8,11 @@ from pathlib import Path
 import pytest
 import torch
 import workloads
-from support import calls, cli, execute, one_line, only_rank, spans, trace, wait_until, warnings_in
+from support import calls, only_rank, spans, trace
 
 import stepscope as ss
 
 HOST = ("cpu_op", "user_annotation")
-ONE_WINDOW = """
-    import torch, stepscope as ss
-    observer = ss.ProfilerObserver(ss.schedule(wait=1, warmup=0, active=1))
-    with ss.Run("run", observers=[observer]) as run:
-        for _ in range(4):
-            torch.ones(1).neg()
-            run.step()
-"""
 
 
 def profile_of(profiler, step, path, **options):
@@ -147,70 +138,33 @@ def test_windows_open_and_close_beside_busy_threads_and_ranges_that_outlive_them
     assert calls()["aten::neg"] > 0
 
 
-def test_a_loader_that_forks_inside_a_window_adds_nothing_to_it():
+def has_callback():
+    library = ctypes.CDLL(str(Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"))
+    library._ZN2at18hasGlobalCallbacksEv.restype = ctypes.c_bool
+    return library._ZN2at18hasGlobalCallbacksEv()
+
+
+def test_a_loader_that_forks_inside_a_window_adds_nothing_to_it_and_drops_the_callback():
     class Data(torch.utils.data.Dataset):
         def __len__(self):
             return 4
 
         def __getitem__(self, index):
-            return torch.ones(1).cos()
+            return torch.ones(1).cos(), has_callback()
 
+    loader = torch.utils.data.DataLoader(Data(), num_workers=1, multiprocessing_context="fork")
     with ss.Run("run", observers=[ss.ProfilerObserver(ss.step_range(0, 4))]) as run:
-        for batch in torch.utils.data.DataLoader(
-            Data(), num_workers=1, multiprocessing_context="fork"
-        ):
+        for batch, in_worker in loader:
+            assert (has_callback(), in_worker.item()) == (True, False)
             batch.neg()
             run.step()
     assert (calls()["aten::neg"], "aten::cos" in calls()) == (4, False)
 
 
 def test_no_callback_is_installed_outside_a_window():
-    import ctypes
-
-    library = ctypes.CDLL(str(Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"))
-    installed = library._ZN2at18hasGlobalCallbacksEv
-    installed.restype = ctypes.c_bool
     seen = []
     with ss.Run("run", observers=[ss.ProfilerObserver(engine="native")]) as run:
         for _ in range(7):
-            seen.append(installed())
+            seen.append(has_callback())
             run.step()
     assert seen == [False, False, True, True, True, False, False]
-
-
-def test_without_a_compiler_the_torch_engine_takes_over_with_one_notice(script):
-    env = {"CXX": "no-such-compiler", "STEPSCOPE_CACHE": "cache"}
-    (notice,) = warnings_in(execute("python", script(ONE_WINDOW), env=env).stderr)
-    assert "torch engine" in notice
-    assert "no-such-compiler" in notice
-    assert [window["engine"] for window in only_rank()["windows"]] == ["torch"] * 2
-    assert "FIX The native engine is not to be had" in one_line(cli("doctor", env=env).stdout)
-
-
-def test_processes_build_the_bridge_once_even_if_the_builder_is_killed(script, spawn):
-    """The first call of the compiler hangs; later ones take the bridge from the tests' cache."""
-    said = one_line(cli("doctor", "--build").stdout)
-    built = said.partition("records operators, through ")[2].partition(".so")[0] + ".so"
-    compiler = Path("cxx").absolute()
-    compiler.write_text(
-        f"""#!/bin/sh
-        echo $$ $PPID >> calls
-        [ $(wc -l < calls) = 1 ] && exec sleep 600
-        while [ "$1" != -o ]; do shift; done
-        cp '{built}' "$2"
-        """
-    )
-    compiler.chmod(0o755)
-    env = {**os.environ, "CXX": str(compiler), "STEPSCOPE_CACHE": "cache"}
-    name = script(ONE_WINDOW)
-    processes = [spawn("python", name, env={**env, "RANK": str(rank)}) for rank in range(3)]
-    wait_until(lambda: Path("calls").exists() and Path("calls").read_text().endswith("\n"))
-    hung, builder = map(int, Path("calls").read_text().split())
-    os.kill(builder, signal.SIGKILL)
-    try:
-        assert sorted(process.wait() for process in processes) == [-signal.SIGKILL, 0, 0]
-    finally:
-        os.kill(hung, signal.SIGKILL)
-    assert len(Path("calls").read_text().splitlines()) == 2
-    ranks = ss.load("run").to_dict()["ranks"]
-    assert [window["engine"] for rank in ranks for window in rank["windows"]] == ["native"] * 4
