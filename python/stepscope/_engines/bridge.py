@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import functools
 import os
 import platform
 import shlex
 import shutil
-import stat
 import sys
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .. import _core, _notices
 
+if TYPE_CHECKING:
+    from .bridge_cache import Cache
+
 _SOURCES = [Path(__file__).with_name(name) for name in ("bridge.cpp", "bridge.h")]
+_MOST_SECONDS_TO_COMPILE = 600
 
 
 @functools.cache
 def load() -> bool:
     """Whether the native engine can be used. If not, it says so once."""
     try:
-        _core.load_bridge(build())
+        build()
     except (_core.Error, OSError) as error:
         _notices.notice(
             "bridge",
@@ -35,6 +38,30 @@ def load() -> bool:
 
 
 def cached_path() -> Path:
+    with _open_cache() as cache:
+        return cache.path / _library_name()
+
+
+def build() -> Path:
+    """Loads the library, compiled now unless it is in the cache. Raises ``Error``."""
+    name = _library_name()
+    with _open_cache() as cache:
+        if not cache.holds(name):
+            _compiler()
+            with cache.locked(name):
+                if not cache.holds(name):
+                    cache.store(name, _compile(name))
+        _core.load_bridge(cache.pinned(name))
+        return cache.path / name
+
+
+def _open_cache() -> contextlib.closing[Cache]:
+    from .bridge_cache import Cache  # noqa: PLC0415
+
+    return contextlib.closing(Cache())
+
+
+def _library_name() -> str:
     import hashlib  # noqa: PLC0415
 
     torch = sys.modules["torch"]
@@ -43,44 +70,27 @@ def cached_path() -> Path:
     library = Path(torch.__path__[0], "lib", "libtorch_cpu.so")
     build_id = f"{torch.version.git_version} {library.stat().st_size} {platform.machine()}"
     digest = hashlib.sha256(b"".join([build_id.encode(), *map(Path.read_bytes, _SOURCES)]))
-    return _cache() / f"bridge-torch{torch.__version__}-abi{abi}-{digest.hexdigest()[:16]}.so"
+    return f"bridge-torch{torch.__version__}-abi{abi}-{digest.hexdigest()[:16]}.so"
 
 
-def build() -> Path:
-    """Returns the library, compiled now unless it is in the cache. Raises ``Error``."""
-    path = cached_path()
-    if path.exists():
-        return path
-    _compiler()
-    # The lock dies with its holder, and the next process takes over.
-    with open(path.with_suffix(".lock"), "a") as lock:
-        with contextlib.suppress(OSError):  # Without locks, each compiles its own.
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        if not path.exists():
-            version = sys.modules["torch"].__version__
-            _core.tell(f"compiling the operator bridge for torch {version}, once")
-            compile_against_torch(_SOURCES[0], path)
-    return path
-
-
-def _cache() -> Path:
-    """A folder that nobody else can write to, since code is loaded from it."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    chosen = os.environ.get("STEPSCOPE_CACHE")
-    fallback = Path(tempfile.gettempdir(), f"stepscope-cache-{os.geteuid()}")
-    for folder in [Path(chosen)] if chosen else [Path(home, "stepscope"), fallback]:
-        with contextlib.suppress(OSError):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            status = folder.stat()
-            owned = {status.st_uid, folder.lstat().st_uid} <= {os.geteuid(), 0}
-            usable = chosen or os.access(folder, os.W_OK)
-            if owned and usable and not status.st_mode & stat.S_IWOTH:
-                return folder.absolute()
-    raise _core.Error("there is no private folder for it; name one in STEPSCOPE_CACHE")
+def _compile(name: str) -> bytes:
+    version = sys.modules["torch"].version
+    _core.tell(f"compiling the operator bridge for torch {version.__version__}, once")
+    with tempfile.TemporaryDirectory(prefix="stepscope-") as folder:
+        built = Path(folder, name)
+        compile_against_torch(_SOURCES[0], built)
+        # Another torch's headers would make a library that crashes the torch that is loaded.
+        on_disk = Path(version.__file__).read_text(errors="replace")
+        if version.__version__ not in on_disk or version.git_version not in on_disk:
+            raise _core.Error("another torch was installed while this job ran; start it again")
+        return built.read_bytes()
 
 
 def _compiler() -> list[str]:
-    named = shlex.split(os.environ.get("CXX", ""))
+    try:
+        named = shlex.split(os.environ.get("CXX", ""))
+    except ValueError as error:
+        raise _core.Error(f"CXX is no command ({error})") from None
     for command in [named] if named else [["c++"], ["g++"], ["clang++"]]:
         if shutil.which(command[0]):
             return command
@@ -90,26 +100,31 @@ def _compiler() -> list[str]:
 def compile_against_torch(source: Path, path: Path) -> None:
     import subprocess  # noqa: PLC0415
 
-    compiler, torch = _compiler(), sys.modules["torch"]
+    torch = sys.modules["torch"]
     root = Path(torch.__path__[0])
     # conda's torch only links to its libraries, and has its headers beside those.
     libraries = (root / "lib" / "libtorch_cpu.so").resolve().parent
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix="building-") as folder:
-        built = Path(folder, path.name)
-        command = [
-            *compiler,
-            *("-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden", "-w"),
-            *(["-DSTEPSCOPE_DEBUG_TORCH"] if torch.version.debug else []),
-            f"-D_GLIBCXX_USE_CXX11_ABI={int(torch._C._GLIBCXX_USE_CXX11_ABI)}",
-            *(f"-I{root / 'include'}", "-isystem", str(libraries.parent / "include")),
-            *(str(source), "-o", str(built)),
-            *(f"-L{libraries}", "-ltorch_cpu", "-lc10"),
-        ]
+    command = [
+        *_compiler(),
+        *("-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden", "-w"),
+        *(["-DSTEPSCOPE_DEBUG_TORCH"] if torch.version.debug else []),
+        f"-D_GLIBCXX_USE_CXX11_ABI={int(torch._C._GLIBCXX_USE_CXX11_ABI)}",
+        *(f"-I{root / 'include'}", "-isystem", str(libraries.parent / "include")),
+        *(str(source), "-o", str(path)),
+        *(f"-L{libraries}", "-ltorch_cpu", "-lc10", "-pthread"),
+    ]
+    try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_MOST_SECONDS_TO_COMPILE,
+            check=False,
         )
-        if done.returncode != 0 or not built.exists():
-            lines = done.stderr.splitlines() or [f"exit status {done.returncode}"]
-            cause = next((line for line in lines if "error" in line), lines[-1])
-            raise _core.Error(f"{compiler[0]} could not compile it ({cause.strip()})")
-        built.replace(path)
+    except subprocess.TimeoutExpired as error:
+        raise _core.Error(f"{command[0]} did not finish in {error.timeout:.0f} s") from None
+    if done.returncode != 0 or not path.exists():
+        lines = done.stderr.splitlines() or [f"exit status {done.returncode}"]
+        cause = next((line for line in lines if "error" in line), lines[-1])
+        raise _core.Error(f"{command[0]} could not compile it ({cause.strip()})")
