@@ -1,13 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "analysis/ranking.hpp"
+#include "base/text_index.hpp"
 
 namespace stepscope {
 
@@ -19,18 +18,21 @@ class TextIds {
   TextIds& operator=(const TextIds&) = delete;
 
   std::uint32_t id_of(std::string_view text) {
-    if (const auto known = ids_.find(text); known != ids_.end()) return known->second;
-    const std::uint32_t id = size();
-    ids_.emplace(texts_.emplace_back(text), id);
-    return id;
+    const std::uint32_t known = ids_.find(text);
+    return known != TextIndex::kAbsent ? known : add(text);
   }
 
-  const std::string& operator[](std::uint32_t id) const { return texts_[id]; }
+  const std::string& operator[](std::uint32_t id) const { return *texts_[id]; }
   std::uint32_t size() const { return static_cast<std::uint32_t>(texts_.size()); }
 
  private:
-  std::deque<std::string> texts_;  // They never move, so the keys stay valid.
-  std::unordered_map<std::string_view, std::uint32_t> ids_;
+  [[gnu::noinline]] std::uint32_t add(std::string_view text) {
+    texts_.push_back(&ids_.add(text, size()));
+    return size() - 1;
+  }
+
+  TextIndex ids_;
+  std::vector<const std::string*> texts_;
 };
 
 // Counts calls and their time by the id of a name.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <new>
 #include <type_traits>
 
@@ -13,10 +14,6 @@
 
 namespace stepscope {
 namespace {
-
-namespace ondemand = simdjson::ondemand;
-
-constexpr std::string_view kBatchEnd = "{}]";
 
 // Where a key begins. The padding behind the text makes it safe to compare past the key's end.
 // Keys are compared as they are written: no profiler escapes a plain letter.
@@ -59,228 +56,261 @@ std::string_view without_trailing_space(std::string_view text) {
   return text;
 }
 
+// A place in simdjson's index of a text's tokens. Two more entries follow the last, both at the
+// padding, which is no valid token: so a walk that stops at the first error stays inside.
+struct Tokens {
+  const char* text;
+  const std::uint32_t* next;
+
+  const char* peek() const { return text + *next; }
+  const char* take() { return text + *next++; }
+  std::string_view take_whole() {
+    const char* const start = take();
+    return without_trailing_space({start, peek()});
+  }
+  // Right after its closing bracket was taken.
+  std::string_view container_from(const char* start) const { return {start, text + next[-1] + 1}; }
+};
+
+// Each function from here on takes one value, and returns false unless that is strict JSON.
+
+// `visit` takes the value of the key that it is given.
+template <typename Visit>
+bool each_member(Tokens& tokens, Visit&& visit) {
+  if (*tokens.take() != '{') return false;
+  if (*tokens.peek() == '}') return *tokens.take() == '}';
+  for (;;) {
+    const char* const key = tokens.take();
+    if (*key != '"' || *tokens.take() != ':' || !visit(Key(key + 1))) return false;
+    if (const char after = *tokens.take(); after != ',') return after == '}';
+  }
+}
+
+const std::uint32_t* end_of_other_value(Tokens tokens, int depth);
+
+// Indexing has checked the strings. The rare call gets a copy, so `tokens` stays in registers.
+[[gnu::always_inline]] inline bool check_value(Tokens& tokens, int depth) {
+  if (*tokens.peek() == '"' || PlainNumber(tokens.peek()).length() > 0) {
+    tokens.take();
+    return true;
+  }
+  tokens.next = end_of_other_value(tokens, depth);
+  return tokens.next != nullptr;
+}
+
+bool check_array(Tokens& tokens, int depth) {
+  tokens.take();
+  if (*tokens.peek() == ']') return *tokens.take() == ']';
+  while (check_value(tokens, depth + 1)) {
+    if (const char after = *tokens.take(); after != ',') return after == ']';
+  }
+  return false;
+}
+
+// Null if it is not strict JSON.
+[[gnu::noinline]] const std::uint32_t* end_of_other_value(Tokens tokens, int depth) {
+  const char initial = *tokens.peek();
+  bool valid = false;
+  if (initial != '{' && initial != '[') {
+    valid = is_json_literal(tokens.take_whole());
+  } else if (depth <= kMaxEventNesting) {
+    valid = initial == '['
+                ? check_array(tokens, depth)
+                : each_member(tokens, [&](Key) { return check_value(tokens, depth + 1); });
+  }
+  return valid ? tokens.next : nullptr;
+}
+
 }  // namespace
 
-// simdjson's On-Demand parser checks only what it is asked for. This asks for every value, since
-// events are handed on as strict JSON. Each function returns false for anything else.
+// Walks the tokens that simdjson's first stage finds. Its On-Demand interface keeps state for
+// skipping, which costs as much again, and nothing may be skipped: events are handed on as strict
+// JSON.
 class EventBatch::Parser {
  public:
-  [[gnu::flatten]] bool parse(std::string_view array, std::size_t capacity,
-                              std::vector<TraceEvent>& events, std::size_t& count) {
-    has_escapes_ = array.find('\\') != std::string_view::npos;
-    if (has_escapes_ && !escapes_are_valid(array)) return false;
-    const auto error = parser_.iterate(array.data(), array.size(), capacity).get(document_);
-    if (error == simdjson::MEMALLOC) throw std::bad_alloc();
-    ondemand::array elements;
-    if (error != simdjson::SUCCESS || failed(document_.get_array().get(elements))) return false;
+  [[gnu::flatten]] bool parse(std::string_view text, std::vector<TraceEvent>& events,
+                              std::size_t& count) {
+    has_escapes_ = text.find('\\') != std::string_view::npos;
+    if (has_escapes_ && !escapes_are_valid(text)) return false;
+    unescaped_.clear();
+    const simdjson::error_code error = index(text);
+    if (error != simdjson::SUCCESS) return error == simdjson::EMPTY;
 
-    const char* const last = array.data() + array.size() - kBatchEnd.size();
-    for (auto element : elements) {
-      ondemand::value value;
-      if (failed(element.get(value))) return false;
-      const char* const start = value.raw_json_token().data();
-      if (start == last) return true;
+    Tokens tokens{text.data(), indexer_->structural_indexes.get()};
+    for (const auto* const end = tokens.next + indexer_->n_structural_indexes;
+         tokens.next != end;) {
       if (count == events.size()) events.emplace_back();
       TraceEvent& event = events[count];
       clear_event(event);
-      if (!read_event(value, event) || !text_since(start, event.json)) return false;
+      const char* const start = tokens.peek();
+      if (!read_event(tokens, event)) return false;
+      event.json = tokens.container_from(start);
+      if (*tokens.take() != ',') return false;
       if (event.type != 0) ++count;
     }
-    return false;
+    return true;
   }
 
  private:
-  static bool failed(simdjson::error_code error) { return error != simdjson::SUCCESS; }
+  [[gnu::noinline]] simdjson::error_code index(std::string_view text) {
+    if (!indexer_ || indexer_->capacity() < text.size()) {
+      const std::size_t capacity = text.size() + text.size() / 8;
+      const auto error = simdjson::get_active_implementation()->create_dom_parser_implementation(
+          capacity, 1, indexer_);
+      if (error != simdjson::SUCCESS) throw std::bad_alloc();
+    }
+    return indexer_->stage1(reinterpret_cast<const std::uint8_t*>(text.data()), text.size(),
+                            simdjson::stage1_mode::regular);
+  }
 
-  bool read_event(ondemand::value& object, TraceEvent& event) {
+  bool read_event(Tokens& tokens, TraceEvent& event) {
     constexpr int kDepth = 2;
-    return each_member(object, [&](Key key, ondemand::value& value) {
+    return each_member(tokens, [&](Key key) {
       switch (key.initial()) {
         case 'a':
-          if (key.is("args")) return read_arguments(value, event);
+          if (key.is("args")) return read_arguments(tokens, event);
           break;
         case 'c':
-          if (key.is("cat")) return read(value, kDepth, event.category);
+          if (key.is("cat")) return read(tokens, kDepth, event.category);
           break;
         case 'd':
-          if (key.is("dur")) return read_time(value, event.duration_ns);
+          if (key.is("dur")) return read_time(tokens, event.duration_ns);
           break;
         case 'i':
-          if (key.is("id")) return read(value, kDepth, event.id);
+          if (key.is("id")) return read(tokens, kDepth, event.id);
           break;
         case 'n':
-          if (key.is("name")) return read(value, kDepth, event.name);
+          if (key.is("name")) return read(tokens, kDepth, event.name);
           break;
         case 'p':
-          if (key.is("pid")) return read(value, kDepth, event.pid);
+          if (key.is("pid")) return read(tokens, kDepth, event.pid);
           if (key.is("ph")) {
             std::string_view text;
-            const bool valid = read(value, kDepth, text);
+            const bool valid = read(tokens, kDepth, text);
             event.type = text.size() == 1 ? text.front() : '\0';
             return valid;
           }
           break;
         case 't':
-          if (key.is("tid")) return read(value, kDepth, event.tid);
-          if (key.is("ts")) return read_time(value, event.start_ns);
+          if (key.is("tid")) return read(tokens, kDepth, event.tid);
+          if (key.is("ts")) {
+            event.start_text = tokens.peek();
+            return read_time(tokens, event.start_ns);
+          }
           break;
         default:
           break;
       }
-      return check(value, kDepth);
+      return check_value(tokens, kDepth);
     });
   }
 
-  bool read_arguments(ondemand::value& object, TraceEvent& event) {
+  bool read_arguments(Tokens& tokens, TraceEvent& event) {
     constexpr int kDepth = 3;
-    if (object.raw_json_token().front() != '{') return check(object, kDepth - 1);
-    return each_member(object, [&](Key key, ondemand::value& value) {
+    if (*tokens.peek() != '{') return check_value(tokens, kDepth - 1);
+    return each_member(tokens, [&](Key key) {
       switch (key.initial()) {
         case 'B':
-          if (key.is("Bytes")) return read_integer(value, event.bytes);
+          if (key.is("Bytes")) return read_integer(tokens, event.bytes);
           break;
         case 'C':
-          if (key.is("Collective name")) return read(value, kDepth, event.collective);
+          if (key.is("Collective name")) return read(tokens, kDepth, event.collective);
           break;
         case 'D':
-          if (key.is("Device Type")) return read_integer(value, event.device_type);
-          if (key.is("Device Id")) return read_integer(value, event.device_id);
+          if (key.is("Device Type")) return read_integer(tokens, event.device_type);
+          if (key.is("Device Id")) return read_integer(tokens, event.device_id);
           break;
         case 'E':
-          if (key.is("External id")) return read_integer(value, event.external_id);
+          if (key.is("External id")) return read_integer(tokens, event.external_id);
           break;
         case 'I':
           if (key.is("Input Dims") || key.is("Input dims")) {
-            const char* const start = value.raw_json_token().data();
-            const bool is_array = *start == '[';
-            return check(value, kDepth) && (!is_array || text_since(start, event.input_dims));
+            const char* const start = tokens.peek();
+            if (!check_value(tokens, kDepth)) return false;
+            if (*start == '[') event.input_dims = tokens.container_from(start);
+            return true;
           }
           break;
         case 'P':
-          if (key.is("Process Group Name")) return read(value, kDepth, event.process_group);
+          if (key.is("Process Group Name")) return read(tokens, kDepth, event.process_group);
           break;
         case 'T':
-          if (key.is("Total Allocated")) return read_integer(value, event.total_allocated);
-          if (key.is("Total Reserved")) return read_integer(value, event.total_reserved);
+          if (key.is("Total Allocated")) return read_integer(tokens, event.total_allocated);
+          if (key.is("Total Reserved")) return read_integer(tokens, event.total_reserved);
           break;
         case 'b':
-          if (key.is("bytes")) return read_integer(value, event.copied_bytes);
+          if (key.is("bytes")) return read_integer(tokens, event.copied_bytes);
           break;
         case 'c':
-          if (key.is("correlation")) return read_integer(value, event.correlation);
+          if (key.is("correlation")) return read_integer(tokens, event.correlation);
           break;
         case 'e':
-          if (key.is("external id")) return read_integer(value, event.external_id);
+          if (key.is("external id")) return read_integer(tokens, event.external_id);
           break;
         case 'n':
-          if (key.is("name")) return read(value, kDepth, event.given_name);
+          if (key.is("name")) return read(tokens, kDepth, event.given_name);
           break;
         default:
           break;
       }
-      return check(value, kDepth);
+      return check_value(tokens, kDepth);
     });
   }
 
-  template <typename Visit>
-  static bool each_member(ondemand::value& value, Visit&& visit) {
-    ondemand::object object;
-    if (failed(value.get_object().get(object))) return false;
-    for (auto member : object) {
-      if (failed(member.error())) return false;
-      ondemand::field& field = member.value_unsafe();
-      if (!visit(Key(field.key().raw()), field.value())) return false;
-    }
-    return true;
-  }
-
-  bool read_time(ondemand::value& value, std::optional<Nanos>& ns) const {
-    const PlainNumber number(value.raw_json_token().data());
-    if (number.length() > 0) {
+  bool read_time(Tokens& tokens, std::optional<Nanos>& ns) {
+    if (const PlainNumber number(tokens.peek()); number.length() > 0) {
       ns = number.microseconds();
+      tokens.take();
       return true;
     }
     std::string_view text;
-    const bool valid = read_any(value, 2, text);
+    const bool valid = read(tokens, 2, text);
     ns = parse_microseconds(text);
     return valid;
   }
 
-  bool read_integer(ondemand::value& value, std::optional<std::int64_t>& integer) const {
-    const PlainNumber number(value.raw_json_token().data());
-    if (number.is_integer()) {
+  bool read_integer(Tokens& tokens, std::optional<std::int64_t>& integer) {
+    if (const PlainNumber number(tokens.peek()); number.is_integer()) {
       integer = number.integer();
+      tokens.take();
       return true;
     }
     std::string_view text;
-    const bool valid = read_any(value, 3, text);
+    const bool valid = read(tokens, 3, text);
     // A trace that passed through a data frame has 12.0 for 12.
     integer = parse_integer(text.ends_with(".0") ? text.substr(0, text.size() - 2) : text);
     return valid;
   }
 
   // A string's content or a number's text; empty for any other value.
-  bool read(ondemand::value& value, int depth, std::string_view& text) const {
-    const std::string_view token = value.raw_json_token();
-    if (*token.data() == '"') {
-      const std::string_view quoted = without_trailing_space(token);
-      text = {quoted.data() + 1, quoted.size() - 2};
-      if (!has_escapes_ || text.find('\\') == std::string_view::npos) return check(value, depth);
-    } else if (const std::size_t length = PlainNumber(token.data()).length(); length > 0) {
-      text = {token.data(), length};
+  bool read(Tokens& tokens, int depth, std::string_view& text) {
+    const char* const start = tokens.peek();
+    if (*start == '"') {
+      const std::string_view quoted = tokens.take_whole();
+      text = {start + 1, quoted.size() - 2};
+      if (has_escapes_ && text.find('\\') != std::string_view::npos) text = unescape(quoted);
       return true;
     }
-    return read_any(value, depth, text);
-  }
-
-  [[gnu::noinline]] static bool read_any(ondemand::value& value, int depth,
-                                         std::string_view& text) {
-    const std::string_view token = value.raw_json_token();
-    text = {};
-    if (!check(value, depth)) return false;
-    if (token.front() == '"') return !failed(value.get_string().get(text));
-    if (token.front() <= '9') text = without_trailing_space(token);
-    return true;
-  }
-
-  // A token runs up to the next one. It consumes containers, and leaves other values unread.
-  static bool check(ondemand::value& value, int depth) {
-    const std::string_view token = value.raw_json_token();
-    const char initial = *token.data();
-    // simdjson would skip a string before a colon as if it were a key.
-    if (initial == '"') return *(token.data() + token.size()) != ':';
-    if (initial == '{' || initial == '[') return check_container(value, depth);
-    return PlainNumber(token.data()).length() > 0 || check_literal(token);
-  }
-
-  [[gnu::noinline]] static bool check_literal(std::string_view token) {
-    return is_json_literal(without_trailing_space(token));
-  }
-
-  [[gnu::noinline]] static bool check_container(ondemand::value& container, int depth) {
-    if (depth > kMaxEventNesting) return false;
-    if (container.raw_json_token().front() == '{') {
-      return each_member(container,
-                         [&](Key, ondemand::value& value) { return check(value, depth + 1); });
+    if (const std::size_t length = PlainNumber(start).length(); length > 0) {
+      text = {tokens.take(), length};
+      return true;
     }
-    ondemand::array array;
-    if (failed(container.get_array().get(array))) return false;
-    for (auto element : array) {
-      if (failed(element.error()) || !check(element.value_unsafe(), depth + 1)) return false;
+    text = *start <= '9' ? Tokens(tokens).take_whole() : std::string_view();
+    return check_value(tokens, depth);
+  }
+
+  // Its escapes are valid, so only memory can fail.
+  [[gnu::noinline]] std::string_view unescape(std::string_view quoted) {
+    std::string_view text;
+    if (strings_.parse(quoted.data(), quoted.size()).get(text) != simdjson::SUCCESS) {
+      throw std::bad_alloc();
     }
-    return true;
+    return unescaped_.emplace_back(text);
   }
 
-  // The text of the container that began at `start` and has just been consumed.
-  bool text_since(const char* start, std::string_view& json) {
-    const char* next = nullptr;
-    if (failed(document_.current_location().get(next))) return false;
-    json = without_trailing_space({start, next});
-    return true;
-  }
-
-  ondemand::parser parser_;
-  ondemand::document document_;
+  std::unique_ptr<simdjson::internal::dom_parser_implementation> indexer_;
+  simdjson::dom::parser strings_;
+  std::deque<std::string> unescaped_;
   bool has_escapes_ = false;
 };
 
@@ -289,19 +319,16 @@ EventBatch::EventBatch() : parser_(std::make_unique<Parser>()) { resize(0); }
 EventBatch::~EventBatch() = default;
 
 char* EventBatch::resize(std::size_t size) {
-  const std::size_t needed = 1 + size + kBatchEnd.size() + simdjson::SIMDJSON_PADDING;
+  const std::size_t needed = size + simdjson::SIMDJSON_PADDING;
   if (buffer_.size() < needed) buffer_.resize(needed);
   size_ = size;
-  return buffer_.data() + 1;
+  return buffer_.data();
 }
 
 bool EventBatch::parse() {
-  buffer_.front() = '[';
-  char* const end = std::ranges::copy(kBatchEnd, buffer_.data() + 1 + size_).out;
-  // In text with an unclosed bracket, simdjson takes the padding for the next token.
-  std::fill_n(end, simdjson::SIMDJSON_PADDING, ' ');
+  std::fill_n(buffer_.data() + size_, simdjson::SIMDJSON_PADDING, ' ');
   count_ = 0;
-  return parser_->parse({buffer_.data(), end}, buffer_.size(), events_, count_);
+  return parser_->parse(text(), events_, count_);
 }
 
 }  // namespace stepscope

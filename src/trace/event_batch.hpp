@@ -20,7 +20,7 @@ class EventBatch {
 
   // Sets the length of the text, keeping its beginning, and returns where to write it.
   char* resize(std::size_t size);
-  std::string_view text() const { return {buffer_.data() + 1, size_}; }
+  std::string_view text() const { return {buffer_.data(), size_}; }
 
   // Succeeds only if the text is objects in strict JSON, each followed by a comma. So if it began
   // between two events of a trace, success proves that it also ends between two.
@@ -33,7 +33,7 @@ class EventBatch {
   class Parser;
 
   std::unique_ptr<Parser> parser_;
-  std::vector<char> buffer_;  // "[", the text, "{}]" and simdjson's padding
+  std::vector<char> buffer_;  // the text, and padding
   std::size_t size_ = 0;
   std::vector<TraceEvent> events_;  // It never shrinks; the first `count_` are in use.
   std::size_t count_ = 0;

@@ -62,7 +62,8 @@ struct TraceEvent {
   std::string_view process_group;               // "Process Group Name"
   std::string_view input_dims;                  // the JSON text of "Input Dims"
 
-  std::string_view json;  // the whole event, as strict JSON
+  std::string_view json;             // the whole event, as strict JSON
+  const char* start_text = nullptr;  // where in that the value of "ts" begins
 };
 
 struct TraceFile {

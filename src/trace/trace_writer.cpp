@@ -33,16 +33,18 @@ void TraceWriter::write(Output& output, Nanos base_ns, const Header& header,
 }
 
 void TraceWriter::copy(const TraceEvent& event, Nanos base_ns) {
-  constexpr std::string_view kKey = "\"ts\"";
-  const std::size_t key = event.json.find(kKey);
-  if (base_ns == base_ns_ || !event.start_ns || key == std::string_view::npos) {
+  Nanos shift = 0;
+  Nanos start = 0;
+  // A time that cannot be moved is far out of range, and a reader leaves it out wherever it is.
+  if (base_ns == base_ns_ || !event.start_ns || __builtin_sub_overflow(base_ns, base_ns_, &shift) ||
+      __builtin_add_overflow(*event.start_ns, shift, &start)) {
     return json_.literal(event.json);
   }
+  const auto value = static_cast<std::size_t>(event.start_text - event.json.data());
   fmt::memory_buffer text;
-  text.append(event.json.substr(0, key + kKey.size()));
-  text.push_back(':');
-  append_microseconds(text, *event.start_ns + (base_ns - base_ns_));
-  text.append(event.json.substr(event.json.find_first_of(",}", key)));
+  text.append(event.json.substr(0, value));
+  append_microseconds(text, start);
+  text.append(event.json.substr(event.json.find_first_of(",}", value)));
   json_.literal({text.data(), text.size()});
 }
 

@@ -7,8 +7,8 @@
 #include <array>
 #include <cstring>
 
+#include "base/text_index.hpp"
 #include "record/shared_field.hpp"
-#include "window/text_index.hpp"
 
 namespace stepscope {
 namespace {
@@ -150,7 +150,9 @@ class ThreadWriter {
         return kNoText;
       }
       texts.emplace_back(text);
-      return texts_.add(text, static_cast<std::uint32_t>(texts.size() - 1));
+      const auto id = static_cast<std::uint32_t>(texts.size() - 1);
+      texts_.add(text, id);
+      return id;
     } catch (const std::bad_alloc&) {
       return kNoText;
     }

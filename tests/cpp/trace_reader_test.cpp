@@ -5,6 +5,7 @@
 #include "stepscope/error.hpp"
 #include "trace/json_number.hpp"
 #include "trace/json_text.hpp"
+#include "trace/trace_writer.hpp"
 #include "trace_support.hpp"
 
 namespace stepscope::test {
@@ -258,6 +259,23 @@ TEST(TraceReader, PassesOnWhatTheHandlerThrows) {
     if (event.type == 'X') throw std::logic_error("stop");
   };
   EXPECT_THROW(read_trace(file.path(), fail, {.threads = 3, .chunk_bytes = 64}), std::logic_error);
+}
+
+TEST(TraceWriter, MovesACopiedEventsOwnTimeIfItFits) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {R"({"ph":"X","name":"ts","ts":1})", R"({"ph":"X","name":"ts","ts":3.000})"},
+      {R"({"args":{"ts":5},"ph":"X","ts":"1"})", R"({"args":{"ts":5},"ph":"X","ts":3.000})"},
+      {R"({"ph":"X","ts":9223372036854775})", R"({"ph":"X","ts":9223372036854775})"},
+  };
+  for (const auto& [before, after] : cases) {
+    const TextFile file("[" + before + "]");
+    const std::string copy = text_from([&](Output& output) {
+      TraceWriter::write(output, 0, {}, [&](TraceWriter& writer) {
+        read_trace(file.path(), [&](const TraceEvent& event) { writer.copy(event, 2000); });
+      });
+    });
+    EXPECT_THAT(read_back(copy).json, ElementsAre(after));
+  }
 }
 
 }  // namespace stepscope::test

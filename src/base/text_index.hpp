@@ -5,12 +5,13 @@
 #include <forward_list>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace stepscope {
 
-// From a text to a number, in a few nanoseconds: it is asked at every call of an operator.
-// torch builds some names anew for each call, so a name's address says nothing.
+// From a text to a number, in a few nanoseconds: it is asked at every call of an operator, and
+// for every event of a trace.
 class TextIndex {
  public:
   static constexpr std::uint32_t kAbsent = UINT32_MAX;
@@ -20,8 +21,8 @@ class TextIndex {
   // The index's own copy of a text that it has, with a NUL after it.
   const char* kept(std::string_view text) const noexcept { return slot_of(text).data; }
 
-  // `text` must be absent. Returns `id`.
-  std::uint32_t add(std::string_view text, std::uint32_t id) {
+  // `text` must be absent. Returns the index's own copy, which never moves.
+  const std::string& add(std::string_view text, std::uint32_t id) {
     if (4 * ++count_ > slots_.size()) {
       for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
         mask_ = slots_.size() - 1;
@@ -30,7 +31,7 @@ class TextIndex {
     }
     const std::string& kept = texts_.emplace_front(text);
     place({kept.data(), static_cast<std::uint32_t>(kept.size()), id});
-    return id;
+    return kept;
   }
 
  private:
