@@ -5,6 +5,8 @@ project(stepscope VERSION ${version} LANGUAGES CXX)
 
 option(STEPSCOPE_TESTS "Build the C++ tests" OFF)
 option(STEPSCOPE_BENCHMARKS "Build the C++ benchmarks" OFF)
+option(STEPSCOPE_FUZZERS "Build the fuzz targets, which need clang" OFF)
+option(STEPSCOPE_PRECOMPILE "Precompile common headers, for builds without optimisation" OFF)
 option(STEPSCOPE_WERROR "Treat compiler warnings as errors" OFF)
 option(STEPSCOPE_PYTHON "Build the Python extension (a wheel always has it)" OFF)
 
@@ -40,6 +42,10 @@ function(stepscope_target target)
   endif()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>)
+  if(STEPSCOPE_PRECOMPILE)
+    target_precompile_headers(${target} PRIVATE <fmt/format.h> <algorithm> <filesystem>
+                              <functional> <map> <memory> <mutex> <optional> <span> <thread>)
+  endif()
 endfunction()
 
 # All sources in these folders of src/. Each folder compiles as one unit, several times faster.
@@ -104,12 +110,16 @@ if(SKBUILD)
   install(FILES src/bridge/bridge.cpp src/bridge/bridge.h DESTINATION stepscope/_engines
           COMPONENT wheel)
   install(TARGETS stepscope_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  include(cmake/licences.cmake)
 endif()
 include(cmake/install.cmake)
 
 if(STEPSCOPE_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+endif()
+if(STEPSCOPE_FUZZERS)
+  add_subdirectory(tests/fuzz)
 endif()
 if(STEPSCOPE_BENCHMARKS)
   add_subdirectory(benchmarks)

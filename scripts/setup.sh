@@ -15,18 +15,35 @@ debian_packages() {
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || sudo=(sudo)
   "${sudo[@]}" apt-get update -qq
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
+    --no-install-recommends "${missing[@]}"
+}
+
+# Python compiles the few modules that are used when they are first imported.
+python_packages() { pip install -q --no-compile --disable-pip-version-check "$@"; }
+
+# Runs the command after `--` while the one before it downloads, and fails if either does.
+side_by_side() {
+  local first=() status=0
+  while [[ $1 != -- ]]; do first+=("$1") && shift; done
+  "${first[@]}" &
+  local pid=$!
+  "${@:2}" || status=$?
+  wait "$pid" && return "$status"
 }
 
 # Builds stepscope, or only what changed, and installs it into .venv.
-install_stepscope() {
-  echo "Building stepscope" >&2
+build_stepscope() {
   pip install -q --no-build-isolation --no-deps -Cbuild-dir=build/dev "$@" .
 }
 
-debian_packages g++ git cmake ninja-build libfmt-dev libcli11-dev libsimdjson-dev zlib1g-dev \
-  libprotozero-dev libjs-chart.js ccache python3-dev python3-venv
+install_stepscope() {
+  echo "Building stepscope, and installing torch unless it is there" >&2
+  side_by_side python_packages torch numpy -- build_stepscope "$@"
+}
+
+debian_packages g++ git cmake ninja-build ccache libfmt-dev libcli11-dev libsimdjson-dev \
+  zlib1g-dev libprotozero-dev libjs-chart.js python3-dev python3-venv
 [[ -x .venv/bin/pip ]] || "${PYTHON:-python3}" -m venv .venv
 source .venv/bin/activate
-echo "Installing torch and the build tools, unless they are there" >&2
-pip install -q 'pip>=23.1' torch numpy 'scikit-build-core>=1.0' 'nanobind>=3.0,<4'
+python_packages 'pip>=23.1' 'scikit-build-core>=1.0' 'nanobind>=3.0,<4'

@@ -1,0 +1,22 @@
+// What the fuzz targets share.
+#pragma once
+
+#include <string_view>
+
+#include "base/files.hpp"
+
+namespace stepscope::fuzz {
+
+// Aborts, which makes libFuzzer keep the input.
+void require(bool condition, std::string_view what);
+
+// This process's folder for input files, emptied by each call.
+fs::path empty_folder();
+
+void write_bytes(const fs::path& path, std::string_view bytes);
+
+// Analyses a run or a folder of traces, and writes every report and export. Refusing the input with
+// an Error is fine. Any other exception is not, and neither is output that is not strict JSON.
+void report_in_every_form(const fs::path& folder);
+
+}  // namespace stepscope::fuzz

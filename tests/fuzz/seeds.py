@@ -1,0 +1,80 @@
+"""Writes a fuzz target's first inputs: seeds.py trace|run CORPUS [FOLDER_OF_RUNS...]"""
+
+import gzip
+import json
+import re
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
+
+import made_up_traces as made_up
+
+
+def text_of(rank: made_up.Rank) -> bytes:
+    return json.dumps({**rank.header, "traceEvents": rank.events}, separators=(",", ":")).encode()
+
+
+def on_a_host() -> made_up.Rank:
+    rank = made_up.Rank(0, 2, start=1000.5)
+    rank.header |= {"baseTimeNanoseconds": 10**18, "deviceProperties": [{"name": "GPU"}]}
+    for step in range(2):
+        rank.load(40)
+        rank.spend("nn.Module: Net", 10, "python_function")
+        rank.spend("AddBackward0", 10)
+        rank.spend("gloo:all_reduce", 10, "user_annotation")
+        rank.span("gpu_memcpy", "Memcpy DtoH", rank.host, 3, pid=0, bytes=8, correlation=1)
+        rank.step(step)
+    memory = {"Total Allocated": 512, "Device Type": 1, "Device Id": 0, "Input Dims": [[2], []]}
+    rank.events.append({"ph": "i", "name": "[memory]", "ts": 1001, "args": memory})
+    return rank
+
+
+def on_ascend() -> bytes:
+    rank = made_up.Rank(start=1000)
+    rank.events[1]["args"] = {"name": "Ascend Hardware"}
+    rank.spend("aten::_local_scalar_dense", 30)
+    rank.span("", "MatMul", 1010, 15, pid=0)
+    rank.events.append({"ph": "s", "cat": "async_npu", "id": 1010_000, "pid": 100, "ts": "1002"})
+    rank.step(1)
+    return json.dumps(rank.events).encode()
+
+
+def trace_seeds() -> list[bytes]:
+    host = text_of(on_a_host())
+    job = made_up.train_together(3, lambda rank, number, _: rank.spend("op", 900 * number), steps=2)
+    return [
+        host,
+        gzip.compress(host),
+        host[:-200].replace(b"Net", b'"N\xff\\t\n"').replace(b"10,", b"NaN,", 1),
+        on_ascend(),
+        text_of(made_up.train(lambda rank: rank.launch(5, host=900), range(3))),
+        b"\f".join(map(text_of, job)),
+        host + b"\f" + host.replace(b"10000000000000", b"10000000010000"),
+    ]
+
+
+def pack(run: Path) -> bytes:
+    """In the form that run_fuzzer.cpp describes."""
+    pieces = []
+    for path in sorted(run.glob("rank*/attempt*/*")):
+        data = path.read_bytes()
+        data = gzip.decompress(data) if path.suffix == ".gz" else data
+        used = len(data.rstrip(b"\0"))
+        place = f"{path.parts[-3][4:]} {path.parts[-2][7:]} {path.name}"
+        parts = [(part.start(), part[0]) for part in re.finditer(rb"[^\0](?:\0{,48}[^\0])*", data)]
+        for offset, part in [*parts, (min(len(data), used + 4096), b"")]:
+            pieces.append(f"\n@@{place} {offset}\n".encode() + part)
+    return b"".join(pieces)
+
+
+def run_seeds(folders: list[str]) -> list[bytes]:
+    markers = [marker for folder in folders for marker in Path(folder).glob("*/stepscope-run")]
+    return [pack(marker.parent) for marker in markers]
+
+
+if __name__ == "__main__":
+    reader, corpus, *folders = sys.argv[1:]
+    Path(corpus).mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(trace_seeds() if reader == "trace" else run_seeds(folders)):
+        Path(corpus, f"seed{number}").write_bytes(seed)
