@@ -7,7 +7,7 @@ import contextlib
 import os
 import sys
 
-from . import _core, _engines, _hooks, _memory, _setting, _tensors
+from . import _core, _engines, _hooks, _memory, _setting, _tensors, _unplanned
 from ._hooks import device
 from ._startup._stepscope_launch import leave_note
 
@@ -42,6 +42,8 @@ def start(  # noqa: PLR0913
         find_device=_find_device,
         read_devices=_memory.Meter().read,
         read_late=_tensors.Readout,
+        count_collectives=_setting.count_collectives,
+        unplanned_engines=_unplanned.engines,
     )
     if dir and os.environ.get("STEPSCOPE_LAUNCH") and os.path.abspath(dir) != str(started.dir):
         _core.tell(f"under `stepscope run`, this run is recorded in {started.dir}, not in {dir}")

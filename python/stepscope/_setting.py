@@ -25,7 +25,7 @@ def describe() -> Setting:
         distributed = torch.distributed
         if distributed.is_available() and distributed.is_initialized():
             rank, world_size = distributed.get_rank(), distributed.get_world_size()
-            facts["process_groups"] = _process_groups(distributed)
+            facts["process_groups"] = " ".join(text for _, text in _groups(distributed))
     with contextlib.suppress(Exception):
         facts.update(device.facts())
     return rank, world_size, {**facts, **parallel_coordinates()}
@@ -52,11 +52,23 @@ def in_loader_worker() -> bool:
     return data is not None and data.get_worker_info() is not None
 
 
-def _process_groups(distributed: Any) -> str:
-    """Each group that this rank is in, as ``backend:first..last/size``."""
+def count_collectives() -> dict[str, int]:
+    """How many collectives this rank has entered in each of its groups. For any thread."""
+    counts = {}
+    with contextlib.suppress(Exception):
+        distributed = sys.modules["torch.distributed"]
+        for group, described in _groups(distributed):
+            with contextlib.suppress(Exception):
+                name = f"{group.group_name} ({described})"
+                counts[name] = int(group._get_sequence_number_for_group())
+    return counts
+
+
+def _groups(distributed: Any) -> list[tuple[Any, str]]:
+    """Each group that this rank is in, described as ``backend:first..last/size``."""
     groups = distributed.distributed_c10d._world.pg_group_ranks
-    return " ".join(
-        f"{distributed.get_backend(group)}:{min(ranks)}..{max(ranks)}/{len(ranks)}"
-        for group, ranks in groups.items()
+    return [
+        (group, f"{distributed.get_backend(group)}:{min(ranks)}..{max(ranks)}/{len(ranks)}")
+        for group, ranks in list(groups.items())
         if isinstance(group, distributed.ProcessGroup)
-    )
+    ]

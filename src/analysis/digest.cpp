@@ -13,7 +13,7 @@ namespace {
 
 // An attempt's first step is warm-up. So are the later ones up to the last that compiled, or
 // that is the end of an unbroken row of slow ones, among the first 20 and the first quarter.
-std::size_t count_warmup(const Recording& recording) {
+std::size_t count_warmup(const Recording& recording, std::size_t compile_gap = SIZE_MAX) {
   constexpr std::size_t kMostSteps = 20;
   constexpr std::size_t kTypicalOf = 200;
   const std::span<const Step> steps = recording.steps;
@@ -30,10 +30,13 @@ std::size_t count_warmup(const Recording& recording) {
     const bool compiled =
         std::ranges::any_of(recording.phases_of(steps[i]),
                             [](format::PhaseTime time) { return time.name() == kCompile; });
-    if (still_slow || compiled) warmup = i + 1;
+    if (still_slow || (compiled && i - warmup < compile_gap)) warmup = i + 1;
   }
   return warmup;
 }
+
+// For incidents, a compilation that comes after so many ordinary steps is warm-up no more.
+constexpr std::size_t kSettledAfter = 4;
 
 class SummaryBuilder {
  public:
@@ -58,7 +61,7 @@ class SummaryBuilder {
         summary_.epoch_start_data_ns += phases[kData] - data_before;
       }
       for (const Figure& figure : recording.figures_of(step)) {
-        if (figure.kind == Figure::Kind::kMetric || !std::isfinite(figure.number)) continue;
+        if (figure.kind > Figure::Kind::kWork || !std::isfinite(figure.number)) continue;
         double& total = (figure.kind == Figure::Kind::kWork ? work : device)[figure.name];
         total = std::max(total, 0.0) + figure.number;
       }
@@ -107,6 +110,8 @@ AttemptDigest digest_attempt(const Recording& recording, std::span<const Recordi
                        recording.facts};
   if (recording.failure)
     digest.out_of_memory = read_out_of_memory(*recording.failure, recording.facts);
+  digest.dir = recording.dir;
+  digest.vitals = recording.vitals;
   if (recording.steps.empty()) return digest;
   digest.first_step = recording.steps.front().step;
   digest.last_step = recording.steps.back().step;
@@ -152,8 +157,10 @@ RankDigest digest_rank(int rank, std::string source, std::span<const Recording> 
   SummaryBuilder all;
   SummaryBuilder warmup;
   SummaryBuilder steady;
+  const auto losses = find_restart_losses(recordings);
   for (const Recording& recording : recordings) {
-    digest.attempts.push_back(digest_attempt(recording, recordings));
+    AttemptDigest& attempt = digest.attempts.emplace_back(digest_attempt(recording, recordings));
+    attempt.loss = losses[digest.attempts.size() - 1];
     digest.dropped_events += recording.lost_records;
     digest.warnings.insert(digest.warnings.end(), recording.warnings.begin(),
                            recording.warnings.end());
@@ -169,10 +176,22 @@ RankDigest digest_rank(int rank, std::string source, std::span<const Recording> 
     const StepParts parts = part_steps(recording, recordings);
     warmup.add(recording, parts.warmup);
     steady.add(recording, parts.later, parts.unsteady_flags);
+    if (recording.dir.empty() || parts.later.empty()) continue;
+    attempt.course = follow_course(rank, recording, count_warmup(recording, kSettledAfter));
+    if (const auto loader = digest_loader(recording, parts.later)) digest.loader = loader;
+    if (const std::int64_t left_out = attempt.course.incidents_left_out; left_out > 0) {
+      digest.warnings.push_back(fmt::format("its {} shortest incidents are not listed", left_out));
+    }
   }
   digest.all = all.finish();
   digest.warmup = warmup.finish();
   digest.steady = steady.finish();
+  constexpr std::size_t kRecentSteps = 100;
+  const StepParts last = part_steps(recordings.back(), recordings);
+  SummaryBuilder recent;
+  recent.add(recordings.back(), last.later.last(std::min(last.later.size(), kRecentSteps)),
+             last.unsteady_flags);
+  digest.recent = recent.finish();
   return digest;
 }
 

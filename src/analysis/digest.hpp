@@ -8,7 +8,10 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/course.hpp"
+#include "analysis/loader_digest.hpp"
 #include "analysis/memory_digest.hpp"
+#include "analysis/restarts.hpp"
 #include "format/recording.hpp"
 
 namespace stepscope {
@@ -81,6 +84,10 @@ struct AttemptDigest {
       startup_ns;  // from the process's start, or its attempt before, to the first step
   Facts facts;
   std::optional<OutOfMemory> out_of_memory = {};
+  fs::path dir = {};
+  std::optional<Vitals> vitals = {};
+  Course course = {};  // empty for traces
+  std::optional<RestartLoss> loss = {};
 };
 
 // A run's window, or a trace file, which does not say all of this.
@@ -111,9 +118,11 @@ struct RankDigest {
   Summary all;
   Summary warmup;  // each attempt's first steps
   Summary steady;  // the others; without those in windows or of another stage, if any are left
+  Summary recent;  // the last hundred of those, in the last attempt
   std::vector<WindowDigest> windows;
   std::shared_ptr<TraceDigest> traces;  // of all windows; null without any
   std::vector<MemoryDigest> memory;
+  std::optional<LoaderDigest> loader;  // of the last attempt that had workers
 
   const AttemptDigest& latest() const { return attempts.back(); }
 };

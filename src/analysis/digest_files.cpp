@@ -1,13 +1,12 @@
 #include "analysis/digest_files.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <mutex>
 #include <numeric>
 
 #include "analysis/digest_store.hpp"
 #include "base/host.hpp"
+#include "base/parallel.hpp"
 
 namespace stepscope {
 namespace {
@@ -65,21 +64,10 @@ class DigestPool {
     const std::vector<std::size_t> order = largest_first(sizes);
     const double bytes = std::accumulate(sizes.begin(), sizes.end(), 1.0);
     std::vector<FileDigest> results(files.size());
-    std::atomic<std::size_t> next = 0;
-    const auto work = [&] {
-      for (std::size_t turn = next++; turn < order.size(); turn = next++) {
-        const std::size_t index = order[turn];
-        results[index] =
-            read(files[index], sizes[index], static_cast<double>(sizes[index]) / bytes);
-      }
-    };
-    // Given both policies, std::async defers the task if it cannot start a thread.
-    std::vector<std::future<void>> helpers;
-    while (std::ssize(helpers) + 1 < std::min({cores_, kMostFilesAtOnce, int(files.size())})) {
-      helpers.push_back(std::async(std::launch::async | std::launch::deferred, work));
-    }
-    work();
-    for (auto& helper : helpers) helper.get();
+    for_each_index(order.size(), std::min(cores_, kMostFilesAtOnce), [&](std::size_t turn) {
+      const std::size_t index = order[turn];
+      results[index] = read(files[index], sizes[index], static_cast<double>(sizes[index]) / bytes);
+    });
     return results;
   }
 

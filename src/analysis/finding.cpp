@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "analysis/ranking.hpp"
 #include "base/units.hpp"
 
 namespace stepscope {
@@ -30,6 +31,39 @@ Affected find_affected(std::span<const RankDigest> ranks,
   if (affected.ranks.size() > 1)
     affected.where += fmt::format(", most on rank {}", affected.worst->rank);
   return affected;
+}
+
+Affected find_latest(std::span<const RankDigest> ranks,
+                     const std::function<double(const RankDigest&)>& cost_of) {
+  const double most = find_affected(ranks, cost_of).cost;
+  return find_affected(ranks, [&](const RankDigest& rank) {
+    const double cost = cost_of(rank);
+    return cost >= 0.75 * most ? cost : 0;
+  });
+}
+
+std::string rank_and_host(const RankDigest& rank) {
+  const auto host = rank.latest().facts.text(format::fact::kHost);
+  return fmt::format("rank {}{}", rank.rank, host ? " on " + *host : "");
+}
+
+JudgedPart judged_part(const RankDigest& rank) {
+  JudgedPart part;
+  for (const AttemptDigest& attempt : rank.attempts) {
+    part.steps += attempt.course.steps;
+    add_saturating(part.duration_ns, attempt.course.duration_ns);
+    for (std::size_t i = 0; i < part.pauses.size(); ++i)
+      part.pauses.at(i).add(attempt.course.pauses.at(i));
+  }
+  return part;
+}
+
+double lasting_share_of(const JudgedPart& judged, NameId phase) {
+  const Pauses& pauses = judged.pauses.at(phase);
+  const double rest =
+      fraction(pauses.total_ns - pauses.longest_ns, judged.duration_ns - pauses.longest_ns);
+  if (judged.steps < kStepsToJudge || (pauses.is_one_off() && rest < kFindingThreshold)) return 0;
+  return fraction(pauses.total_ns, judged.duration_ns);
 }
 
 std::string describe_cost(double cost, Nanos duration_ns, std::int64_t steps) {

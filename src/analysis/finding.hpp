@@ -25,6 +25,7 @@ struct Finding {
   std::string message;
   std::string advice;
   int worst_rank;
+  std::optional<std::int64_t> from_step = {};  // if it began in the course of the run
 };
 
 // The ranks on which something costs enough to report. Ranks wait for each other, so the job loses
@@ -42,6 +43,24 @@ struct Affected {
 Affected find_affected(std::span<const RankDigest> ranks,
                        const std::function<double(const RankDigest&)>& cost_of);
 
+// The same, without ranks that are much less late than the last: they hold nobody up.
+Affected find_latest(std::span<const RankDigest> ranks,
+                     const std::function<double(const RankDigest&)>& cost_of);
+
+// "rank 3 on node7"
+std::string rank_and_host(const RankDigest& rank);
+
+// The courses of a rank's attempts together.
+struct JudgedPart {
+  std::int64_t steps = 0;
+  Nanos duration_ns = 0;
+  decltype(Course::pauses) pauses{};
+};
+JudgedPart judged_part(const RankDigest& rank);
+
+// A phase's share of that; 0 with too few steps, or if it is nearly all from one.
+double lasting_share_of(const JudgedPart& judged, NameId phase);
+
 // "23% of step time, 4.00 ms of each 17.4 ms step", or without steps "23% of the 2.00 s traced".
 std::string describe_cost(double cost, Nanos duration_ns, std::int64_t steps);
 
@@ -55,6 +74,10 @@ inline double costed_share(const RankDigest& rank, const Summary& summary, std::
 
 std::optional<Finding> find_input_bound(std::span<const RankDigest> ranks);
 std::optional<Finding> find_memory_growth(std::span<const RankDigest> ranks);
+std::vector<Finding> find_pauses(std::span<const RankDigest> ranks);
+
+// Ranks that only wait for a straggler have not slowed down themselves.
+std::optional<Finding> find_slowdown(std::span<const RankDigest> ranks, bool has_straggler);
 
 // These need traces: a run's windows, or anyone's files.
 std::optional<Finding> find_sync_stalls(std::span<const RankDigest> ranks);

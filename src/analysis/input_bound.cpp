@@ -27,6 +27,9 @@ bool starves_device(const RankDigest& rank) {
 double cost_of(const RankDigest& rank) {
   if (rank.is_traced && starves_device(rank)) return idle_costs_of(rank).data;
   if (!rank.is_traced && rank.steady.step_count < kStepsToJudge) return 0;
+  // One stall is an incident.
+  const JudgedPart judged = judged_part(rank);
+  if (judged.pauses[kData].is_one_off() && lasting_share_of(judged, kData) == 0) return 0;
   return costed_share(rank, rank.steady, kPhase);
 }
 
@@ -52,29 +55,67 @@ bool waits_at_epoch_starts(const Summary& steady) {
          2 * steady.epoch_starts <= steady.step_count;
 }
 
-// A batch takes one process `max(workers, 1) * step` to make if the loader is the bottleneck
-// (with no workers, only the wait), and one is needed for each stretch of other work.
-std::int64_t workers_to_keep_up(std::int64_t workers, double cost) {
-  const double making = workers == 0 ? cost : static_cast<double>(workers);
-  const double needed = std::ceil(making / std::max(1 - cost, 0.01));
-  return std::max(static_cast<std::int64_t>(needed), workers + 1);
+// Without their fetches: a step's batches take `max(workers, 1) * step` to make if the loader is
+// the bottleneck, and with no workers only the wait.
+double making_in_steps(const RankDigest& rank, std::int64_t workers, double cost) {
+  if (rank.loader)
+    return fraction(rank.loader->making_ns, rank.steady.duration_ns / rank.steady.step_count);
+  return workers == 0 ? cost : static_cast<double>(workers);
 }
 
-std::string advise_on_workers(const Facts& facts, std::int64_t workers, double cost) {
+std::string describe_loader(const RankDigest& rank, std::int64_t workers) {
+  if (rank.loader) {
+    return fmt::format(
+        "The DataLoader has num_workers={}. A sample takes a worker {}, {} of that on the CPU, and "
+        "the workers are busy {} of the time.",
+        workers, format_duration(rank.loader->sample_ns), format_percent(rank.loader->cpu_fraction),
+        format_percent(rank.loader->busy_fraction));
+  }
+  if (workers > 0) return fmt::format("The DataLoader has num_workers={}.", workers);
+  const double samples = rank.steady.work.of(kBuiltinNames[kSamples]);
+  const auto wait_ns = static_cast<double>(rank.steady.phases.of(kPhase));
+  return fmt::format(
+      "The DataLoader has num_workers=0, so training stands still while each batch is made{}.",
+      samples >= 1
+          ? fmt::format(", at {} a sample", format_duration(std::llround(wait_ns / samples)))
+          : "");
+}
+
+std::string advise_on_workers(const RankDigest& rank, std::int64_t workers, double cost) {
+  const Facts& facts = rank.latest().facts;
   const std::int64_t ranks_here =
       std::max<std::int64_t>(facts.number(fact::kLocalWorldSize).value_or(1), 1);
   const std::int64_t cores =
       std::max<std::int64_t>(facts.number(fact::kCores).value_or(1) / ranks_here, 1);
-  const std::int64_t needed = workers_to_keep_up(workers, cost);
-  const std::string seen =
-      fmt::format("The DataLoader has num_workers={}{}.", workers,
-                  workers == 0 ? ", so training stands still while each batch is made" : "");
+  const std::string seen = describe_loader(rank, workers);
+  if (rank.loader && rank.loader->busy_fraction < 0.5) {
+    return seen +
+           " So more of them will not help. If some batches take far longer than others, raise "
+           "prefetch_factor; otherwise it is handing batches over that is slow: make them a few "
+           "large tensors, not many small objects.";
+  }
+  // One worker is needed for each stretch of other work that fits into the making.
+  constexpr double kMostWorkers = 1e6;
+  const double busy = making_in_steps(rank, workers, cost) / std::max(1 - cost, 0.01);
+  const auto needed = static_cast<std::int64_t>(
+      std::min(std::max(std::ceil(busy), static_cast<double>(workers) + 1), kMostWorkers));
   if (needed <= cores) return fmt::format("{} Try num_workers={}.", seen, needed);
-  return fmt::format(
-      "{} Keeping up takes about {} workers, but this process has {}. If samples wait for storage, "
-      "try num_workers={} all the same; if they need the CPU, {}{}.",
-      seen, needed, counted(cores, "core"), needed,
-      workers < cores ? fmt::format("try {} and ", cores) : "", kCheaperSamples);
+  const std::string shortage =
+      fmt::format("{} Keeping up takes about {} workers, but this process has {}.", seen, needed,
+                  counted(cores, "core"));
+  const std::string cheaper = fmt::format(
+      "{}{}", workers < cores ? fmt::format("try {} and ", cores) : "", kCheaperSamples);
+  if (!rank.loader) {
+    return fmt::format(
+        "{} If samples wait for storage, try num_workers={} all the same; if they need the CPU, "
+        "{}.",
+        shortage, needed, cheaper);
+  }
+  if (busy * rank.loader->cpu_fraction <= static_cast<double>(cores)) {
+    return fmt::format("{} Since samples mostly wait, try num_workers={} all the same.", shortage,
+                       needed);
+  }
+  return fmt::format("{} Since samples need the CPU, {}.", shortage, cheaper);
 }
 
 std::string advise(const RankDigest& rank) {
@@ -97,7 +138,7 @@ std::string advise(const RankDigest& rank) {
               "repeatedly."
             : "Pass persistent_workers=True, so that they are not started again each time.");
   }
-  std::string advice = advise_on_workers(facts, *workers, cost_of(rank));
+  std::string advice = advise_on_workers(rank, *workers, cost_of(rank));
   if (!rank.steady.device_phases.empty() && facts.number(fact::kLoaderPinned) == 0) {
     advice += " With pin_memory=True, batches also reach the device sooner.";
   }

@@ -1,3 +1,4 @@
+// The diagnosis in words.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,39 +9,135 @@
 namespace stepscope {
 namespace {
 
-std::string describe_failure(const Failure& failure, State state) {
-  std::string text = state == State::kFailed   ? "failed"
-                     : state == State::kKilled ? "was killed"
-                                               : "was last heard from";
-  if (failure.step) text += fmt::format(" in step {}", *failure.step);
-  if (failure.phase && *failure.phase != kBuiltinNames[kOther]) {
-    text += fmt::format(" ({})", *failure.phase);
-  }
-  if (state != State::kFailed) return text;
+std::string describe_place(std::optional<std::int64_t> step,
+                           const std::optional<std::string>& phase) {
+  const bool says_something = phase && *phase != kBuiltinNames[kOther];
+  return (step ? fmt::format(" in step {}", *step) : "") +
+         (says_something ? fmt::format(" ({})", *phase) : "");
+}
+
+std::string describe_exception(const Failure& failure) {
   constexpr std::size_t kLongest = 160;
   const std::string message = failure.message.value_or("");
   const std::string first_line = message.substr(0, std::min(message.find('\n'), kLongest));
-  return fmt::format("{}: {}{}{}{}", text, failure.kind, message.empty() ? "" : ": ", first_line,
+  return fmt::format(": {}{}{}{}", failure.kind, message.empty() ? "" : ": ", first_line,
                      first_line.size() < message.size() ? "..." : "");
+}
+
+// The kernel leaves no word when it kills for memory, but the last sample shows how little was
+// left.
+std::string describe_shortage(const RankDigest& rank, const Failure& failure) {
+  if (rank.memory.empty() || failure.signal.value_or("SIGKILL") != "SIGKILL") return "";
+  const MemoryDigest& host = rank.memory.front();
+  const double growth = host.trend ? host.trend->bytes_per_second : 0;
+  if (!host.is_host() || !host.headroom ||
+      static_cast<double>(*host.headroom) >
+          std::max(2 * growth, static_cast<double>(host.last) / 20)) {
+    return "";
+  }
+  return fmt::format(", probably for lack of memory: it had {}, and {} were left",
+                     format_bytes(host.last), format_bytes(*host.headroom));
+}
+
+// "was killed in step 50 (backward)"
+std::string describe_fate(const RankDigest& rank) {
+  const AttemptDigest& attempt = rank.latest();
+  const Vitals& vitals = vitals_of(rank);
+  if (!attempt.failure) {
+    const std::string place = describe_place(vitals.step, vitals.phase);
+    if (!attempt.vitals) return attempt.state == State::kKilled ? "was killed" : "is starting";
+    if (attempt.state == State::kFinished)
+      return fmt::format("finished before step {}", vitals.step);
+    if (attempt.state == State::kRunning) return "is still at work" + place;
+    const bool frozen =
+        vitals.heartbeat_age_ns > 5 * kSecond && 2 * vitals.heartbeat_age_ns > vitals.idle_ns;
+    return fmt::format(
+        "has not moved for {}{}{}", format_duration(vitals.idle_ns.value_or(0)), place,
+        frozen ? ", and its heart does not beat: the process is stopped or frozen" : "");
+  }
+  const Failure& failure = *attempt.failure;
+  const Nanos idle = std::max(vitals.stall ? vitals.stall->idle_ns : 0,
+                              attempt.state == State::kFailed ? 0 : vitals.idle_ns.value_or(0));
+  const std::string place =
+      describe_place(failure.step, failure.phase) +
+      (idle >= kSecond ? ", after standing still for " + format_duration(idle) : "");
+  if (attempt.state == State::kFailed) return "failed" + place + describe_exception(failure);
+  if (attempt.state == State::kUnreachable) return "was last heard from" + place;
+  return fmt::format("was killed{}{}{}", failure.signal ? " by " + *failure.signal : "", place,
+                     describe_shortage(rank, failure));
+}
+
+// The reason for the suspicion, where the rest does not say it.
+std::string_view describe_ground(Diagnosis::Ground ground) {
+  using enum Diagnosis::Ground;
+  switch (ground) {
+    case kFewerCalls:
+      return "; it has entered fewer collectives than the others";
+    case kSkipped:
+      return "; it is further on than the others with no more collectives, so it has skipped one";
+    case kBehind:
+      return "; it is behind the others";
+    case kElsewhere:
+      return "; the others stand at another place";
+    default:
+      return "";
+  }
+}
+
+std::string describe_others(const Report& report) {
+  const Diagnosis& diagnosis = report.diagnosis;
+  std::string text;
+  if (const auto& waiting = diagnosis.waiting; !waiting.empty()) {
+    const bool ended = report.rank(waiting.front()).latest().failure.has_value();
+    text += fmt::format("; {} {} for it", format_ranks(waiting),
+                        ended                 ? "died waiting"
+                        : waiting.size() == 1 ? "waits"
+                                              : "wait");
+  }
+  if (const auto& others = diagnosis.others; !others.empty()) {
+    const bool ended = report.rank(others.front()).latest().failure.has_value();
+    text += fmt::format("; {} {}", format_ranks(others),
+                        ended                ? "stopped after it"
+                        : others.size() == 1 ? "has not ended"
+                                             : "have not ended");
+  }
+  return text;
 }
 
 }  // namespace
 
 std::string describe_state(const Report& report) {
-  const auto state_of = [](const RankDigest& rank) { return rank.latest().state; };
-  const RankDigest& worst = *std::ranges::max_element(report.ranks, {}, state_of);
-  const State state = state_of(worst);
-  const auto& failure = worst.latest().failure;
-  if (!failure) return state == State::kRunning ? "still running" : std::string(to_string(state));
-  std::string what = describe_failure(*failure, state);
-  if (report.ranks.size() == 1) return what;
-  std::vector<int> others;
-  for (const RankDigest& rank : report.ranks) {
-    if (&rank != &worst && rank.latest().failure) others.push_back(rank.rank);
+  using enum Diagnosis::Ground;
+  const Diagnosis& diagnosis = report.diagnosis;
+  if (diagnosis.ground == kNone) {
+    return diagnosis.state == State::kRunning ? "still running"
+                                              : std::string(to_string(diagnosis.state));
   }
-  return fmt::format(
-      "rank {} {}{}", worst.rank, what,
-      others.empty() ? "" : fmt::format("; {} did not finish either", format_ranks(others)));
+  if (diagnosis.ground == kMissing) {
+    return fmt::format("{} left no recording, and so did not come as far as training{}",
+                       format_ranks(diagnosis.suspects), describe_others(report));
+  }
+  std::vector<int> all = diagnosis.suspects;
+  if (all.empty()) std::ranges::merge(diagnosis.waiting, diagnosis.others, std::back_inserter(all));
+  const RankDigest& first = report.rank(all.front());
+  if (report.ranks.size() == 1) return describe_fate(first);
+  const std::string fate = rank_and_host(first) + " " + describe_fate(first);
+  const std::string rest = all.size() > 1 ? format_ranks(std::span(all).subspan(1)) : "";
+  if (diagnosis.ground == kAllWait) {
+    return fmt::format(
+        "{}; all ranks wait for each other, so none stands out: compare their stacks, and check "
+        "the network",
+        fate);
+  }
+  if (diagnosis.ground == kAllEnded) {
+    return fmt::format("{}{}{}", fate, rest.empty() ? "" : "; " + rest + " did not finish either",
+                       diagnosis.suspects.empty()
+                           ? ", and none stopped clearly first, as when the whole job is ended"
+                           : "");
+  }
+  return fmt::format("{}{}{}{}", fate, describe_ground(diagnosis.ground),
+                     rest.empty() ? "" : "; the data cannot tell it from " + rest,
+                     describe_others(report));
 }
 
 }  // namespace stepscope

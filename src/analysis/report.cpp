@@ -5,8 +5,12 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/ranking.hpp"
+#include "analysis/step_straggler.hpp"
 #include "analysis/trace_job.hpp"
 #include "analysis/verdict.hpp"
+#include "base/host.hpp"
+#include "base/parallel.hpp"
 #include "base/units.hpp"
 #include "format/reader.hpp"
 #include "stepscope/error.hpp"
@@ -30,7 +34,7 @@ void drop_replaced(std::vector<Recording>& recordings) {
 }
 
 // Judged by the attempt that began last, since an elastic job may have shrunk.
-std::vector<int> find_missing_ranks(const std::vector<RankDigest>& ranks) {
+std::int64_t find_world_size(const std::vector<RankDigest>& ranks) {
   const auto began = [](const RankDigest& rank) {
     const Facts& facts = rank.latest().facts;
     return static_cast<double>(facts.number(format::fact::kProcessStart).value_or(0)) +
@@ -42,13 +46,17 @@ std::vector<int> find_missing_ranks(const std::vector<RankDigest>& ranks) {
   for (const RankDigest& rank : ranks) {
     if (!stated && rank.is_traced) stated = rank.traces->world_size;
   }
-  const auto world_size =
-      std::min<std::int64_t>(stated.value_or(ranks.back().rank + 1), format::kMaxRanks);
-  std::vector<int> missing;
-  for (int rank = 0; rank < world_size; ++rank) {
-    if (!std::ranges::binary_search(ranks, rank, {}, &RankDigest::rank)) missing.push_back(rank);
+  return std::min<std::int64_t>(stated.value_or(ranks.back().rank + 1), format::kMaxRanks);
+}
+
+void judge_ranks(Report& report) {
+  report.world_size = find_world_size(report.ranks);
+  report.missing_ranks.clear();
+  for (int rank = 0; rank < report.world_size; ++rank) {
+    if (!std::ranges::binary_search(report.ranks, rank, {}, &RankDigest::rank))
+      report.missing_ranks.push_back(rank);
   }
-  return missing;
+  report.diagnosis = diagnose(report.ranks, report.missing_ranks, report.world_size);
 }
 
 // One line for each distinct warning, with the ranks that have it.
@@ -94,14 +102,23 @@ void read_window_traces(std::vector<RankDigest>& ranks, const DigestOptions& opt
 
 void read_run(const Sources& sources, Detail detail, const DigestOptions& options,
               std::span<const int> only_ranks, Report& report) {
-  for (const auto& [rank, dir] : sources.ranks) {
-    if (!is_wanted(only_ranks, rank)) continue;
+  auto wanted = sources.ranks;
+  std::erase_if(wanted, [&](const auto& rank) { return !is_wanted(only_ranks, rank.number); });
+  report.ranks.resize(wanted.size());
+  if (detail != Detail::kDigests) report.recordings.resize(wanted.size());
+  // Each rank in progress holds all its steps.
+  constexpr int kMostRanksAtOnce = 16;
+  const int threads = options.threads > 0 ? options.threads : usable_cores();
+  for_each_index(wanted.size(), std::min(threads, kMostRanksAtOnce), [&](std::size_t i) {
+    const auto& [rank, dir] = wanted[i];
     auto recordings = read_rank(dir, detail == Detail::kSpans ? WithSpans::kYes : WithSpans::kNo);
     if (recordings.empty()) throw Error(dir.string() + " was emptied while it was being read");
     drop_replaced(recordings);
-    report.ranks.push_back(digest_rank(rank, dir, recordings));
-    if (detail != Detail::kDigests) report.recordings.push_back(std::move(recordings));
-  }
+    report.ranks[i] = digest_rank(rank, dir, recordings);
+    if (detail != Detail::kDigests) report.recordings[i] = std::move(recordings);
+  });
+  confirm_heartbeats(report.ranks);
+  mark_hung(report.ranks, {});
   read_window_traces(report.ranks, options);
 }
 
@@ -140,8 +157,46 @@ Report analyse(const Sources& sources, Detail detail, const DigestOptions& optio
   return report;
 }
 
+Report glance_at(const Sources& sources, Patience patience) {
+  if (sources.ranks.empty()) {
+    throw Error(fmt::format(
+        "{} is no run: traces do not say what a job is doing. `stepscope report` reads them.",
+        sources.paths.front().string()));
+  }
+  const auto digest_of = [&](std::size_t i, Glance glance) {
+    const auto& [rank, dir] = sources.ranks[i];
+    const Recording recording = glance_at_rank(dir, glance);
+    return digest_rank(rank, dir, {&recording, 1});
+  };
+  Report report;
+  report.paths = sources.paths;
+  report.ranks.resize(sources.ranks.size());
+  constexpr int kReaders = 8;  // They mostly wait for the file system.
+  for_each_index(report.ranks.size(), kReaders,
+                 [&](std::size_t i) { report.ranks[i] = digest_of(i, Glance::kVitals); });
+  confirm_heartbeats(report.ranks);
+  mark_hung(report.ranks, patience);
+  judge_ranks(report);
+
+  constexpr std::size_t kFewRanks = 8;
+  const auto suspects = first_of(report.diagnosis.suspects, kFewRanks);
+  for_each_index(report.ranks.size(), kReaders, [&](std::size_t i) {
+    RankDigest& rank = report.ranks[i];
+    if (i >= kFewRanks && !std::ranges::binary_search(suspects, rank.rank)) return;
+    // The state stays as it was judged.
+    RankDigest fuller = digest_of(i, Glance::kRecentSteps);
+    rank.attempts.back().course = std::move(fuller.attempts.back().course);
+    fuller.attempts = std::move(rank.attempts);
+    rank = std::move(fuller);
+  });
+  report.incidents = match_incidents(report.ranks);
+  return report;
+}
+
 void conclude(Report& report) {
-  report.missing_ranks = find_missing_ranks(report.ranks);
+  judge_ranks(report);
+  report.incidents = match_incidents(report.ranks);
+  report.restarts = sum_restarts(report.ranks);
   std::ranges::move(merge_warnings(report.ranks), std::back_inserter(report.warnings));
   const auto add = [&](std::optional<Finding> finding) {
     if (finding) report.findings.push_back(std::move(*finding));
@@ -150,8 +205,13 @@ void conclude(Report& report) {
                           find_device_idle}) {
     add(find(report.ranks));
   }
-  const auto straggler = find_straggler(report.ranks);
+  std::ranges::move(find_pauses(report.ranks), std::back_inserter(report.findings));
+  // Steps cover the whole run. Windows see the waits that steps cannot.
+  auto straggler = find_step_straggler(report.ranks);
+  if (!straggler) straggler = find_straggler(report.ranks);
+  if (!straggler) straggler = find_recurring_straggler(report.ranks, report.incidents);
   add(straggler);
+  add(find_slowdown(report.ranks, straggler.has_value()));
   add(find_exposed_communication(report.ranks, straggler ? straggler->ranks : std::vector<int>{}));
   std::ranges::stable_sort(report.findings, std::greater{}, &Finding::cost_fraction);
   give_verdict(report);

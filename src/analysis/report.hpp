@@ -1,12 +1,15 @@
 // Everything that is known about a run or a job's traces, ready to be written in any form.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
+#include "analysis/diagnosis.hpp"
 #include "analysis/digest.hpp"
 #include "analysis/digest_files.hpp"
 #include "analysis/finding.hpp"
+#include "analysis/liveness.hpp"
 #include "analysis/sources.hpp"
 
 namespace stepscope {
@@ -18,11 +21,20 @@ struct Report {
   std::vector<Finding> findings;   // the costliest first
   std::vector<std::string> hints;  // what would make the next report say more
   std::vector<std::string> warnings;
+  std::int64_t world_size = 0;  // of the last attempt
   std::vector<int> missing_ranks;
+  std::vector<Incident> incidents;  // by attempt, step and rank
+  Diagnosis diagnosis;              // of a run
+  std::optional<Restarts> restarts;
   std::vector<RankDigest> ranks;                   // never empty
   std::vector<std::vector<Recording>> recordings;  // beside `ranks`; only with Detail::kSteps
 
   bool is_traced() const { return ranks.front().is_traced; }
+
+  // One that it has.
+  const RankDigest& rank(int number) const {
+    return *std::ranges::lower_bound(ranks, number, {}, &RankDigest::rank);
+  }
 };
 
 enum class Detail { kDigests, kSteps, kSpans };
@@ -30,6 +42,11 @@ enum class Detail { kDigests, kSteps, kSpans };
 // Of all ranks, unless `only_ranks`, which rise, names some. Throws Error.
 Report analyse(const Sources& sources, Detail detail, const DigestOptions& options = {},
                std::span<const int> only_ranks = {});
+
+// What a run's ranks are doing now, in a time that does not grow with its steps. Only the latest
+// attempts are read, and recent steps only of a few ranks, the suspects among them. It has no
+// findings and no verdict. Throws Error.
+Report glance_at(const Sources& sources, Patience patience);
 
 // The reduce step of analyse(): fills in all that is judged from the ranks' digests.
 void conclude(Report& report);

@@ -8,6 +8,7 @@
 #include "analysis/collective_match.hpp"
 #include "analysis/finding.hpp"
 #include "analysis/ranking.hpp"
+#include "analysis/step_straggler.hpp"
 #include "base/statistics.hpp"
 #include "base/units.hpp"
 
@@ -97,8 +98,7 @@ Excess find_excess(std::span<const RankDigest> ranks, const Affected& late) {
 
 std::string advise_on_straggler(const Affected& late, const Excess& excess, std::size_t steps) {
   const RankDigest& rank = *late.worst;
-  const auto host = rank.latest().facts.text(format::fact::kHost);
-  const std::string who = fmt::format("rank {}{}", rank.rank, host ? " on " + *host : "");
+  const std::string who = rank_and_host(rank);
   const std::string caveat =
       steps > 1 ? ""
                 : " This rests on one step, and ranks start their profilers at different times: "
@@ -115,11 +115,7 @@ std::string advise_on_straggler(const Affected& late, const Excess& excess, std:
         "are even, check that device's clocks and temperature.{}",
         who, caveat);
   }
-  return fmt::format("It is in `{}` that {} takes longer. Check {}.{}", excess.phase, who,
-                     excess.phase == kBuiltinNames[kData]
-                         ? "its share of the data, its storage and the cores of its loader"
-                         : "what it alone does there, such as logging, and who shares its cores",
-                     caveat);
+  return advise_on_late_phase(rank, excess.phase) + caveat;
 }
 
 }  // namespace
@@ -136,12 +132,7 @@ std::optional<Finding> find_straggler(std::span<const RankDigest> ranks) {
   const auto share_of = [&](const RankDigest& rank) {
     return rank.traces ? lasting_share(lateness_of(rank), *rank.traces) : 0;
   };
-  // A rank that is much less late than the last holds nobody up.
-  const double most = find_affected(ranks, share_of).cost;
-  Affected late = find_affected(ranks, [&](const RankDigest& rank) {
-    const double share = share_of(rank);
-    return share >= 0.75 * most ? share : 0;
-  });
+  Affected late = find_latest(ranks, share_of);
   if (late.worst == nullptr) return std::nullopt;
   // A wait costs nothing while the device that waits has other work.
   late.cost =

@@ -6,6 +6,7 @@
 
 #include "analysis/idle_costs.hpp"
 #include "analysis/ranking.hpp"
+#include "analysis/step_straggler.hpp"
 #include "analysis/trace_digest.hpp"
 #include "base/units.hpp"
 
@@ -32,39 +33,45 @@ std::int64_t most_steps(const Report& report, Summary RankDigest::*which) {
   return most;
 }
 
-// Phases beside training proper that are worth a word: "eval takes 12%".
-std::vector<std::string> side_costs(const Report& report) {
-  std::vector<std::string> costs;
-  for (const NameId phase : {kEval, kCheckpoint, kCompile, kGc}) {
-    const double share = largest_share(report, phase);
-    if (share < kFindingThreshold) continue;
-    costs.push_back(fmt::format("{} takes {}", kBuiltinNames.at(phase), format_percent(share)));
-  }
-  return costs;
+// "eval takes 12% of step time"; empty if that is not worth a word.
+std::string describe_evaluation(const Report& report) {
+  double share = 0;
+  for (const RankDigest& rank : report.ranks)
+    share = std::max(share, lasting_share_of(judged_part(rank), kEval));
+  return share < kFindingThreshold
+             ? ""
+             : fmt::format("eval takes {} of step time", format_percent(share));
 }
 
-std::string advise_on_side_costs(const Report& report) {
-  constexpr auto kAdvice = std::to_array<std::pair<NameId, std::string_view>>({
-      {kEval, "Evaluate less often, or on fewer batches."},
-      {kCheckpoint, "Save less often, or with torch.distributed.checkpoint.async_save."},
-      {kCompile, "TORCH_LOGS=recompiles says why it compiles again."},
-      {kGc, "Call gc.freeze() once the data and the model are loaded."},
-  });
-  std::vector<std::string_view> advice;
-  for (const auto& [phase, text] : kAdvice) {
-    if (largest_share(report, phase) >= kFindingThreshold) advice.push_back(text);
-  }
-  return fmt::format("{}", fmt::join(advice, " "));
+// Empty unless the incidents together cost as much as a finding.
+std::string describe_incidents(const Report& report) {
+  const std::vector<JobIncident> groups = group_incidents(report.incidents);
+  if (groups.empty()) return "";
+  Nanos lost = 0;
+  for (const JobIncident& group : groups) add_saturating(lost, group.incident->excess_ns);
+  const Incident& worst = *groups.front().incident;
+  const double share = fraction(lost, judged_part(report.rank(worst.rank)).duration_ns);
+  if (share < kFindingThreshold) return "";
+  const std::string what = fmt::format(
+      "{} {} in `{}`{}", format_duration(worst.excess_ns), worst.waited ? "waiting" : "more",
+      worst.phase, report.ranks.size() > 1 ? fmt::format(" on rank {}", worst.rank) : "");
+  if (groups.size() == 1)
+    return fmt::format("Nothing lasting stands out, but step {} spent {}.", worst.step, what);
+  return fmt::format("{} slow steps cost {} of step time. The worst, step {}, spent {}.",
+                     format_count(std::ssize(groups)), format_percent(std::min(share, 1.0)),
+                     worst.step, what);
 }
 
-// Ranks in step with each other have one step time, and the faster ones wait inside backward. So
-// steps alone show an imbalance only in the phases in which nobody waits. Empty if there is none.
+// Where no rank was seen to wait for another, an imbalance is still worth a word. It shows only in
+// the phases in which nobody waits. Empty if there is none.
 std::string describe_imbalance(const Report& report) {
   constexpr double kOutOfBalance = 0.25;
   std::vector<const RankDigest*> ranks;
   for (const RankDigest& rank : report.ranks) {
     // A pipeline's stages differ by design.
-    if (!rank.latest().facts.text("pipeline_parallel").value_or("/1").ends_with("/1")) return "";
+    const Facts& facts = rank.latest().facts;
+    const char* unstated = facts.contains(format::fact::kPointToPoint) ? "" : "/1";
+    if (!facts.text(format::fact::kPipelineStage).value_or(unstated).ends_with("/1")) return "";
     if (rank.steady.step_count >= kStepsToJudge) ranks.push_back(&rank);
   }
   if (ranks.size() < 2) return "";
@@ -168,11 +175,12 @@ std::string judge(const Report& report) {
                        counted(steady, "step"), kStepsToJudge);
   }
   if (std::string imbalance = describe_imbalance(report); !imbalance.empty()) return imbalance;
+  if (std::string incidents = describe_incidents(report); !incidents.empty()) return incidents;
   if (const double other = largest_share(report, kOther); other > kOtherDominates) {
     return fmt::format("Cannot tell: {} of step time is in no known phase.", format_percent(other));
   }
-  if (const auto costs = side_costs(report); !costs.empty()) {
-    return fmt::format("{} {} of step time.", kInputKeepsUp, fmt::join(costs, " and "));
+  if (const std::string evaluation = describe_evaluation(report); !evaluation.empty()) {
+    return fmt::format("{} {}.", kInputKeepsUp, evaluation);
   }
   return std::string(kNothingStandsOut);
 }
@@ -188,15 +196,22 @@ void give_verdict(Report& report) {
         "The others probably wait for it. A window on all ranks, as from `stepscope run --steps "
         "10:15`, shows whether they do, and what that costs.";
   }
-  if (const auto costs = side_costs(report); !costs.empty()) {
+  if (const std::string evaluation = describe_evaluation(report); !evaluation.empty()) {
     const bool said = report.verdict.starts_with(kInputKeepsUp);
-    report.hints.push_back(fmt::format(
-        "{}{}", said ? "" : fmt::format("Besides, {} of step time. ", fmt::join(costs, " and ")),
-        advise_on_side_costs(report)));
+    report.hints.push_back(fmt::format("{}Evaluate less often, or on fewer batches.",
+                                       said ? "" : fmt::format("Besides, {}. ", evaluation)));
   }
-  const auto has_failed = [](const RankDigest& rank) { return rank.latest().failure.has_value(); };
-  if (report.verdict == kNothingStandsOut && std::ranges::any_of(report.ranks, has_failed)) {
+  if (std::ranges::count(report.findings, "straggler", &Finding::kind) == 0 &&
+      report.remedy.empty()) {
+    if (std::string blind = straggler_blind_spot(report.ranks); !blind.empty())
+      report.hints.push_back(std::move(blind));
+  }
+  if (report.verdict == kNothingStandsOut && report.diagnosis.state > State::kHung) {
     report.verdict = "The job did not finish. Nothing stands out in the steps that it did.";
+  }
+  if (report.diagnosis.state == State::kHung) {
+    report.verdict = "The job hangs.";
+    report.remedy = "`stepscope status` shows the stacks.";
   }
   if (const RankDigest* rank = find_out_of_memory(report)) {
     const OutOfMemory error = rank->latest().out_of_memory.value_or(OutOfMemory{});

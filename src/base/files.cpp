@@ -34,6 +34,13 @@ File& File::operator=(File&& other) noexcept {
 
 File File::create(const fs::path& path) { return {path, O_RDWR | O_CREAT | O_EXCL}; }
 
+File File::adopt(fs::path name, int descriptor) {
+  File file;
+  file.path_ = std::move(name);
+  file.descriptor_ = descriptor;
+  return file;
+}
+
 std::size_t File::size() const {
   struct stat status {};
   if (::fstat(descriptor_, &status) != 0) throw_file_error("inspect", path_, errno);
@@ -79,6 +86,18 @@ std::optional<std::string> read_small_file(const fs::path& path) {
     return text;
   } catch (const Error&) {
     return std::nullopt;
+  }
+}
+
+void replace_small_file(const fs::path& path, std::string_view text) {
+  const fs::path draft = fmt::format("{}.{}.new", path.string(), ::getpid());
+  ::unlink(draft.c_str());
+  try {
+    File::create(draft).write_at(0, text.data(), text.size());
+    if (::rename(draft.c_str(), path.c_str()) != 0) throw_file_error("create", path, errno);
+  } catch (const Error&) {
+    ::unlink(draft.c_str());
+    throw;
   }
 }
 

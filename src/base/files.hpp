@@ -28,6 +28,9 @@ class File {
   // Fails if anything, even a symbolic link, has this name already.
   static File create(const fs::path& path);
 
+  // Takes over a descriptor. The name is for messages.
+  static File adopt(fs::path name, int descriptor);
+
   int descriptor() const { return descriptor_; }
   const fs::path& path() const { return path_; }
   std::size_t size() const;
@@ -46,6 +49,10 @@ class File {
 
 // Up to 1 MiB of a file, also one in /proc; nothing if it cannot be read.
 std::optional<std::string> read_small_file(const fs::path& path);
+
+// Puts a new file in place of any that has the name, so that a reader sees one or the other whole.
+// It follows no symbolic link. Throws Error.
+void replace_small_file(const fs::path& path, std::string_view text);
 
 // A folder's entries, sorted; none if it cannot be listed.
 std::vector<fs::path> list_folder(const fs::path& folder);

@@ -117,6 +117,18 @@ std::optional<std::int64_t> BatchShapes::second_size() const {
   return to_integer(PyTuple_GET_ITEM(front().ptr(), 1));
 }
 
+double BatchShapes::elements() const {
+  double all = 0;
+  for (const nb::object& shape : *this) {
+    double product = 1;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(shape.ptr()); ++i) {
+      product *= static_cast<double>(to_integer(PyTuple_GET_ITEM(shape.ptr(), i)).value_or(1));
+    }
+    all += product;
+  }
+  return all;
+}
+
 std::string BatchShapes::to_json() const {
   std::vector<std::string> shapes;
   for (const nb::object& shape : *this) {

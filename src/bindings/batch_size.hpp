@@ -19,6 +19,9 @@ struct BatchShapes : std::vector<nb::object> {
   // "[[32, 3], [32]]"; empty if there are none.
   std::string to_json() const;
 
+  // In all of them together.
+  double elements() const;
+
   // Of the first array.
   std::optional<std::int64_t> second_size() const;
 };

@@ -49,6 +49,7 @@ void note_input_shapes(PySession& owner, const HookCall& call) {
   for (std::size_t i = 1; call.argument(i).is_valid(); ++i) {
     count_samples(call.argument(i), std::nullopt, owner.batch_shapes);
   }
+  owner.session->batch_elements() = owner.batch_shapes.elements();
 }
 
 nb::object forward(PySession* owner, const HookCall& call) {

@@ -4,6 +4,8 @@
 #include <array>
 
 #include "bindings/batch_size.hpp"
+#include "bindings/wait_hooks.hpp"
+#include "bindings/worker_hooks.hpp"
 #include "meters/memory_sampler.hpp"
 
 namespace stepscope::bindings {
@@ -12,11 +14,16 @@ namespace {
 using Fetched = LoopTracker::Fetched;
 
 nb::object open_loader(PySession* owner, const HookCall& call) {
+  static const nb::handle num_workers = interned("num_workers");
+  if (owner != nullptr) {
+    const nb::object workers = attribute_or_null(call.positional(0), num_workers);
+    if (workers.is_valid() && !workers.is(nb::int_(0))) prepare_for_workers(*owner->session);
+  }
   const auto token = owner != nullptr ? owner->tracker.fetch_begin() : 0;
   if (token == 0) return call.proceed();
   owner->described_iterator = nullptr;  // The new one may lie where an old one did.
   return finish_call(*owner, call.proceed(),
-                     [&] { owner->tracker.fetch_end(token, Fetched::kIterator, 0, nullptr); });
+                     [&] { owner->tracker.fetch_end(token, Fetched::kIterator, {}, nullptr); });
 }
 
 nb::object fetch(PySession* owner, const HookCall& call) {
@@ -25,7 +32,7 @@ nb::object fetch(PySession* owner, const HookCall& call) {
   nb::object batch = call.proceed();
   if (!batch.is_valid()) {
     return finish_call(*owner, {},
-                       [&] { owner->tracker.fetch_end(token, Fetched::kNothing, 0, nullptr); });
+                       [&] { owner->tracker.fetch_end(token, Fetched::kNothing, {}, nullptr); });
   }
   const nb::handle iterator = call.positional(0);
   if (std::exchange(owner->described_iterator, iterator.ptr()) != iterator.ptr()) {
@@ -43,7 +50,8 @@ nb::object fetch(PySession* owner, const HookCall& call) {
   // Recurrent models take their batches with the sequence first.
   if (batch_size && !owner->samples_lead && owner->batch_shapes.second_size() == batch_size)
     samples = *batch_size;
-  owner->tracker.fetch_end(token, Fetched::kBatch, samples, loader);
+  owner->tracker.fetch_end(token, Fetched::kBatch, {samples, owner->batch_shapes.elements()},
+                           loader);
   return batch;
 }
 
@@ -55,7 +63,8 @@ nb::object backward(PySession* owner, const HookCall& call) {
       call.keyword("accumulate_grad").is(Py_True) || call.positional(7).is(Py_True);
   const auto token = owner->tracker.backward_begin(accumulates);
   if (token == 0) return call.proceed();
-  return finish_call(*owner, call.proceed(), [&] { owner->tracker.backward_end(token); });
+  return finish_call(*owner, accumulates ? backward_with_arrival(*owner, call) : call.proceed(),
+                     [&] { owner->tracker.backward_end(token); });
 }
 
 // (optimizer, the frame of its step); the current frame if none is given
@@ -105,10 +114,6 @@ nb::object data(PySession* owner, const HookCall& call) { return in_phase(owner,
 
 nb::object evaluation(PySession* owner, const HookCall& call) {
   return within(owner, owner != nullptr ? owner->tracker.evaluation_begin() : 0, call);
-}
-
-nb::object communication(PySession* owner, const HookCall& call) {
-  return within(owner, owner != nullptr ? owner->tracker.communication_begin() : 0, call);
 }
 
 // A framework's method that stands for a root module's call, such as training_step.
@@ -204,6 +209,10 @@ constexpr auto kHooks = std::to_array<NamedHook>({
     {"evaluation", evaluation},
     {"step_method", step_method},
     {"communication", communication, Afterwards::kNothing},
+    {"wait_within", wait_within, Afterwards::kNothing},
+    {"point_to_point", point_to_point, Afterwards::kNothing},
+    {"pipeline_stage", pipeline_stage, Afterwards::kNothing},
+    {"worker_fetch", worker_fetch, Afterwards::kNothing},
     {"scaler_step", scaler_step},
     {"checkpoint", checkpoint, Afterwards::kNothing},
     {"compile_begin", compile_begin, Afterwards::kNothing},

@@ -7,6 +7,7 @@
 #include "bindings/hooks.hpp"
 #include "bindings/py_observers.hpp"
 #include "bindings/py_windows.hpp"
+#include "bindings/worker_hooks.hpp"
 #include "report/json_report.hpp"
 #include "report/text_report.hpp"
 #include "stepscope/error.hpp"
@@ -73,5 +74,6 @@ NB_MODULE(_core, module) {
   bind_windows(module);
   bind_session(module);
   bind_hooks(module);
+  bind_workers(module);
   bind_report(module);
 }

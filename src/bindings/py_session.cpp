@@ -14,8 +14,11 @@
 #include "api/launched_observers.hpp"
 #include "base/host.hpp"
 #include "bindings/numbers.hpp"
+#include "bindings/py_engines.hpp"
+#include "bindings/py_interpreter.hpp"
 #include "bindings/py_observers.hpp"
 #include "bindings/py_windows.hpp"
+#include "live/monitor.hpp"
 #include "meters/memory_sampler.hpp"
 #include "run/run_dir.hpp"
 
@@ -81,7 +84,9 @@ std::optional<Setting> to_setting(const nb::object& answer) {
 std::shared_ptr<PySession> start(const std::optional<fs::path>& dir, const std::string& step_on,
                                  std::int64_t first_step, bool strict, bool automatic, bool spawned,
                                  const nb::callable& describe, const nb::callable& find_device,
-                                 const nb::callable& read_devices, const nb::callable& read_late) {
+                                 const nb::callable& read_devices, const nb::callable& read_late,
+                                 const nb::callable& count_collectives,
+                                 const nb::callable& unplanned_engines) {
   const StepOn mode = parse_step_on(step_on);
   auto session = Session::start({
       .dir = choose_run_dir(dir.value_or(""), spawned),
@@ -96,6 +101,11 @@ std::shared_ptr<PySession> start(const std::optional<fs::path>& dir, const std::
       .wait = [](const std::function<void()>& work) { without_gil(work); },
   });
   MemorySampler::attach(*session, to_read_devices(read_devices));
+  attach_monitor(*session, make_interpreter(count_collectives),
+                 [unplanned_engines, &placed = *session](bool by_itself, std::int64_t max_events) {
+                   return to_engine_source(call_quietly(
+                       unplanned_engines, nb::make_tuple(placed.rank(), by_itself, max_events)));
+                 });
   // The files wait for the loop to begin: only then is the rank sure to be known.
   if (!automatic) session->create_dir();
   active_session() = std::make_shared<PySession>(std::move(session), mode, automatic);
@@ -306,7 +316,7 @@ void bind_session(nb::module_& module) {
 
   module.def("start", start, nb::kw_only(), "dir"_a.none(), "step_on"_a, "first_step"_a, "strict"_a,
              "automatic"_a, "spawned"_a, "describe"_a, "find_device"_a, "read_devices"_a,
-             "read_late"_a);
+             "read_late"_a, "count_collectives"_a, "unplanned_engines"_a);
   module.def("active_session", [] {
     return active_session() && active_session()->session->is_live() ? active_session() : nullptr;
   });

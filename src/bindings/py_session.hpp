@@ -33,6 +33,11 @@ struct PySession {
   bool gc_on_device = false;
   Session::Token capture_token = 0;
   std::vector<Session::Token> compile_tokens;
+
+  PyObject* engine = nullptr;    // of the backward pass in progress
+  bool expects_arrival = false;  // at the end of its graph
+  bool has_sent = false;         // to a single rank
+  bool knows_stage = false;      // of its pipeline
 };
 
 // The one that hooks report to, if any. A hook keeps its own reference while it runs.

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -105,12 +106,33 @@ void become(const std::vector<std::string>& command) {
   ::_exit(error == ENOENT ? kNotFound : kNotExecutable);
 }
 
+std::string signal_name(int signal) {
+  constexpr auto kNames = std::to_array<std::pair<int, const char*>>({{SIGHUP, "SIGHUP"},
+                                                                      {SIGINT, "SIGINT"},
+                                                                      {SIGQUIT, "SIGQUIT"},
+                                                                      {SIGILL, "SIGILL"},
+                                                                      {SIGABRT, "SIGABRT"},
+                                                                      {SIGBUS, "SIGBUS"},
+                                                                      {SIGFPE, "SIGFPE"},
+                                                                      {SIGKILL, "SIGKILL"},
+                                                                      {SIGUSR1, "SIGUSR1"},
+                                                                      {SIGSEGV, "SIGSEGV"},
+                                                                      {SIGUSR2, "SIGUSR2"},
+                                                                      {SIGPIPE, "SIGPIPE"},
+                                                                      {SIGALRM, "SIGALRM"},
+                                                                      {SIGTERM, "SIGTERM"},
+                                                                      {SIGXCPU, "SIGXCPU"},
+                                                                      {SIGXFSZ, "SIGXFSZ"}});
+  const auto* known = std::ranges::find(kNames, signal, &std::pair<int, const char*>::first);
+  return known != kNames.end() ? known->second : fmt::format("signal {}", signal);
+}
+
 bool failed_to_start(int wait_status) {
   return WIFEXITED(wait_status) &&
          (WEXITSTATUS(wait_status) == kNotFound || WEXITSTATUS(wait_status) == kNotExecutable);
 }
 
-int run_child(const std::vector<std::string>& command) {
+EndedChild run_child(const std::vector<std::string>& command) {
   const sigset_t watched = watched_signals();
   sigset_t inherited_mask;
   ::sigprocmask(SIG_BLOCK, &watched, &inherited_mask);
@@ -131,7 +153,7 @@ int run_child(const std::vector<std::string>& command) {
   const Witness witness;
   for (int status = 0;;) {
     const int signal = ::sigwaitinfo(&watched, nullptr);
-    if (::waitpid(child, &status, WNOHANG) == child) return status;
+    if (::waitpid(child, &status, WNOHANG) == child) return {child, status};
     if (signal < 0 || signal == SIGCHLD) continue;
     const bool reached_it = witness.received(signal) && ::getpgid(child) == ::getpgrp();
     if (!reached_it) ::kill(child, signal);

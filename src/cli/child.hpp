@@ -1,6 +1,8 @@
 // Runs a command as if nothing stood between it and its caller.
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,14 +10,21 @@
 namespace stepscope::cli {
 
 // Runs `command` with our streams, environment and process group, forwards the signals that only
-// we received, and returns its wait status. If we are killed, so is it.
-int run_child(const std::vector<std::string>& command);
+// we received, and returns how it ended. If we are killed, so is it.
+struct EndedChild {
+  pid_t pid;
+  int wait_status;
+};
+EndedChild run_child(const std::vector<std::string>& command);
 
 // Becomes `command`. If it cannot be started, exits with 127 or 126, as a shell does.
 [[noreturn]] void become(const std::vector<std::string>& command);
 
 // Ends this process the way that the wait status says the child ended.
 [[noreturn]] void exit_like(int wait_status);
+
+// "SIGSEGV"
+std::string signal_name(int signal);
 
 // Whether the wait status is become()'s own failure.
 bool failed_to_start(int wait_status);

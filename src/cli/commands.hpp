@@ -2,6 +2,12 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <charconv>
+#include <cmath>
+#include <optional>
+
+#include "base/clock.hpp"
+#include "stepscope/error.hpp"
 
 namespace stepscope::cli {
 
@@ -14,6 +20,23 @@ inline CLI::Option* add_top_option(CLI::App& command, int& top) {
       ->check(CLI::Range(0, 1 << 30).description(""));
 }
 
+inline CLI::Option* add_hang_after_option(CLI::App& command, std::optional<Nanos>& ns,
+                                          const std::string& otherwise) {
+  const auto take = [&ns](const std::string& text) {
+    double seconds = 0;
+    const char* end = text.data() + text.size() - (text.ends_with('s') ? 1 : 0);
+    if (std::from_chars(text.data(), end, seconds).ptr != end || !(seconds > 0 && seconds < 1e9)) {
+      throw Error("--hang-after takes a number of seconds above 0, as in 30, not \"" + text + "\"");
+    }
+    ns = std::llround(seconds * kSecond);
+  };
+  return command
+      .add_option_function<std::string>("--hang-after", take,
+                                        "A rank is hung after standing still so long (default " +
+                                            otherwise + ", more for long steps)")
+      ->type_name("SECONDS");
+}
+
 // Cuts the command that `run` is to start off the arguments. Its words never meet the parser,
 // which would take `--epochs` for ours and split `[1,2]`.
 std::vector<std::string> take_command(std::vector<std::string>& arguments);
@@ -21,6 +44,8 @@ std::vector<std::string> take_command(std::vector<std::string>& arguments);
 void add_run(CLI::App& app, std::vector<std::string> command_words);
 void add_report(CLI::App& app);
 void add_diff(CLI::App& app);
+void add_status(CLI::App& app);
+void add_capture(CLI::App& app);
 void add_export(CLI::App& app);
 void add_digest(CLI::App& app);
 void add_doctor(CLI::App& app);

@@ -15,13 +15,16 @@ int dispatch(std::vector<std::string> arguments) {
   add_run(app, take_command(arguments));
   add_report(app);
   add_diff(app);
+  add_status(app);
+  add_capture(app);
   add_export(app);
   add_digest(app);
   add_doctor(app);
   app.footer("Example:\n  stepscope run python train.py\n  stepscope report");
   app.preparse_callback([](std::size_t count) {
     if (count == 0)
-      throw CLI::RequiredError("A command (run, report, diff, export, digest or doctor)");
+      throw CLI::RequiredError(
+          "A command (run, report, diff, status, capture, export, digest or doctor)");
   });
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));  // It reads from the back.

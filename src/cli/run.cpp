@@ -12,6 +12,7 @@
 #include "cli/launch_notes.hpp"
 #include "cli/python_package.hpp"
 #include "cli/terminal.hpp"
+#include "format/reader.hpp"
 #include "record/attempt_dir.hpp"
 #include "report/text_report.hpp"
 #include "run/placement.hpp"
@@ -30,6 +31,7 @@ struct LaunchOptions {
   std::string schedule;  // or the range of steps
   std::string ranks;
   std::string tensorboard;
+  bool no_auto_capture = false;
   std::vector<std::string> command;
 };
 
@@ -44,6 +46,7 @@ void prepare_environment(const LaunchOptions& options, const fs::path& dir, cons
   set_variable(variable::kRanks, options.ranks);
   set_variable(variable::kTensorBoard,
                options.tensorboard.empty() ? "" : absolute_path(options.tensorboard).string());
+  if (options.no_auto_capture) set_variable(variable::kAutoCapture, "0");
   if (const auto startup = find_startup_dir()) {
     const auto own = environment("PYTHONPATH");
     set_variable("PYTHONPATH", startup->string() + (own ? ":" + *own : ""));
@@ -56,6 +59,22 @@ std::size_t count_attempts(const fs::path& run_dir) {
     count += format::list_numbered(rank.path, format::kAttemptPrefix).size();
   }
   return count;
+}
+
+// A process cannot record the signal that kills it without taking its handler from the user.
+void note_signal(const fs::path& run_dir, pid_t pid, int signal) {
+  const auto own_rank = placement_from_environment().rank;
+  for (const auto& [rank, rank_dir] : format::list_numbered(run_dir, format::kRankPrefix)) {
+    try {
+      if (own_rank && rank != *own_rank) continue;
+      const Recording recording = glance_at_rank(rank_dir, Glance::kVitals);
+      if (recording.facts.number(format::fact::kPid) != pid ||
+          recording.facts.text(format::fact::kHost) != host_name())
+        continue;
+      replace_small_file(recording.dir / format::kSignalFile, signal_name(signal));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the report then names no signal
+    }
+  }
 }
 
 fs::path as_typed(const fs::path& dir) {
@@ -94,7 +113,8 @@ int launch(const LaunchOptions& options) {
   prepare_environment(options, dir, notes->dir());
   const std::size_t attempts_before = count_attempts(dir);
 
-  const int status = run_child(options.command);
+  const auto [child, status] = run_child(options.command);
+  if (WIFSIGNALED(status)) note_signal(dir, child, WTERMSIG(status));
 
   // Inside torchrun or srun every rank has a launcher, and one summary is enough.
   if (placement_from_environment().rank.value_or(0) != 0) return status;
@@ -117,8 +137,9 @@ int launch(const LaunchOptions& options) {
 std::vector<std::string> take_command(std::vector<std::string>& arguments) {
   if (arguments.empty() || arguments[0] != "run") return {};
   const auto takes_next = [](const std::string& option) {
-    return option == "-o" || (option.starts_with("--") && option != "--help" &&
-                              option.find('=') == std::string::npos);
+    return option == "-o" ||
+           (option.starts_with("--") && option != "--help" && option != "--no-auto-capture" &&
+            option.find('=') == std::string::npos);
   };
   auto word = arguments.begin() + 1;
   while (word != arguments.end() && word->starts_with('-') && *word != "--") {
@@ -162,6 +183,8 @@ void add_run(CLI::App& app, std::vector<std::string> command_words) {
       ->add_option("--tensorboard", options->tensorboard,
                    "Write curves of timings, memory and metrics")
       ->type_name("DIR");
+  command->add_flag("--no-auto-capture", options->no_auto_capture,
+                    "Open no window when slow steps recur");
   command->add_option("COMMAND", "The command, with its own arguments")->type_name("...");
   command->footer(
       "Examples:\n  stepscope run python train.py --epochs 3\n"

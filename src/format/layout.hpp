@@ -5,6 +5,11 @@
 //                     /events           the status page and the event ring
 //                     /alive            locked for as long as the recording process lives
 //                     /memory           samples of host and device memory
+//                     /fetches          the batches that loader workers have made
+//                     /stall            the stacks when training last stood still
+//                     /signal           what ended the process, if its launcher saw that
+//                     /capture          a request for a window
+//                     /capture-reply    what became of it
 //                     /window.N.json.gz the trace of a window
 #pragma once
 
@@ -24,6 +29,11 @@ inline constexpr std::string_view kSegmentPrefix = "steps.";
 inline constexpr std::string_view kEventsFile = "events";
 inline constexpr std::string_view kAliveFile = "alive";
 inline constexpr std::string_view kMemoryFile = "memory";
+inline constexpr std::string_view kFetchesFile = "fetches";
+inline constexpr std::string_view kStallFile = "stall";
+inline constexpr std::string_view kSignalFile = "signal";
+inline constexpr std::string_view kCaptureFile = "capture";
+inline constexpr std::string_view kCaptureReplyFile = "capture-reply";
 
 inline constexpr int kMaxRanks = 1 << 20;
 

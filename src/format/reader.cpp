@@ -3,135 +3,119 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include <cstring>
-
-#include "base/host.hpp"
+#include "format/events_reader.hpp"
 #include "format/file_header.hpp"
 #include "format/step_log_reader.hpp"
 
 namespace stepscope {
 namespace {
 
-using format::Outcome;
-using format::Span;
-using format::StatusPage;
+using format::is_time_of_day;
 
-// Generous, because it is compared across hosts and seen through a network file system's cache.
-constexpr Nanos kHeartbeatPatience = 30 * kSecond;
-
-template <std::size_t Size>
-std::string text_of(const std::array<char, Size>& field) {
-  return {field.data(), ::strnlen(field.data(), Size)};
-}
-
-std::vector<Span> read_spans(const File& file, const StatusPage& page) {
-  const std::uint64_t written = page.header.committed;
-  std::vector<Span> ring((std::max(file.size(), sizeof page) - sizeof page) / sizeof(Span));
-  file.read_at(sizeof page, ring.data(), ring.size() * sizeof(Span));
-  // Leave out the slots that a live writer has reused meanwhile, and the one it may be filling.
-  const auto now = format::read_header(file, format::kEventsMagic).value_or(page.header);
-  const std::uint64_t reached = std::max(now.committed, written);
-  const std::uint64_t oldest =
-      reached < format::kRingCapacity ? 0 : reached - format::kRingCapacity + 1;
-  std::vector<Span> spans;
-  for (std::uint64_t n = oldest; n < written; ++n) {
-    if (n % format::kRingCapacity < ring.size()) spans.push_back(ring[n % format::kRingCapacity]);
-  }
-  return spans;
-}
-
-std::optional<StatusPage> read_events(const fs::path& attempt_dir, WithSpans with_spans,
-                                      Recording& recording) {
+// Up to the last `most` of a file's rows. One that is cut short is being written, or found the
+// disk full.
+template <typename Row>
+std::vector<Row> read_rows(Recording& recording, std::string_view name, const format::Magic& magic,
+                           std::size_t most) {
+  std::vector<Row> rows;
+  if (!path_exists(recording.dir / name)) return rows;
   try {
-    const File file(attempt_dir / format::kEventsFile, O_RDONLY);
-    StatusPage page{};
-    if (!format::read_header(file, format::kEventsMagic) ||
-        file.read_at(0, &page, sizeof page) < sizeof page) {
-      throw Error(file.path().string() + " is cut short");
-    }
-    if (with_spans == WithSpans::kYes) recording.spans = read_spans(file, page);
-    return page;
-  } catch (const format::NewerFormat&) {
-    throw;
-  } catch (const Error& error) {
-    recording.warnings.push_back(fmt::format("{}, so how it ended is not known", error.what()));
-    return std::nullopt;
-  }
-}
-
-// A sample that is cut short is one that is being written, or that found the disk full.
-void read_memory(const fs::path& attempt_dir, Recording& recording) {
-  if (!path_exists(attempt_dir / format::kMemoryFile)) return;
-  try {
-    const File file(attempt_dir / format::kMemoryFile, O_RDONLY);
-    if (!format::read_header(file, format::kMemoryMagic)) return;
+    const File file(recording.dir / name, O_RDONLY);
+    if (!format::read_header(file, magic)) return rows;
     constexpr std::size_t kStart = sizeof(format::FileHeader);
-    constexpr std::size_t kEach = sizeof(format::MemorySample);
-    auto& samples = recording.memory;
-    samples.resize((std::max(file.size(), kStart) - kStart) / kEach);
-    samples.resize(file.read_at(kStart, samples.data(), samples.size() * kEach) / kEach);
-    std::erase_if(samples,
-                  [](const auto& sample) { return sample.time_ns <= 0 || sample.used < 0; });
+    const std::size_t count = (std::max(file.size(), kStart) - kStart) / sizeof(Row);
+    rows.resize(std::min(count, most));
+    const std::size_t offset = kStart + (count - rows.size()) * sizeof(Row);
+    rows.resize(file.read_at(offset, rows.data(), rows.size() * sizeof(Row)) / sizeof(Row));
   } catch (const format::NewerFormat&) {
     throw;
   } catch (const Error& error) {
-    recording.warnings.push_back(fmt::format("{}, so its memory is not known", error.what()));
+    recording.warnings.push_back(fmt::format("{}, so it is left out", error.what()));
+    rows.clear();
   }
+  return rows;
 }
 
-State judge_state(const StatusPage& page, std::optional<bool> alive, const Facts& facts) {
-  if (page.outcome == Outcome::kFailed) return State::kFailed;
-  if (page.outcome != Outcome::kOpen) return State::kFinished;
-  if (alive.value_or(false)) return State::kRunning;
-  // A lock may not be visible from another host.
-  const bool here = facts.text(format::fact::kHost) == host_name();
-  if (here && alive.has_value()) return State::kKilled;
-  if (page.heartbeat_wall_ns > wall_ns() - kHeartbeatPatience) return State::kRunning;
-  return here ? State::kKilled : State::kUnreachable;
+void read_memory(Recording& recording, std::size_t most) {
+  recording.memory =
+      read_rows<format::MemorySample>(recording, format::kMemoryFile, format::kMemoryMagic, most);
+  std::erase_if(recording.memory, [](const format::MemorySample& sample) {
+    return sample.time_ns == 0 || !is_time_of_day(sample.time_ns) || sample.used < 0;
+  });
 }
 
-void apply_status(const StatusPage& page, std::optional<bool> alive, Recording& recording) {
-  recording.state = judge_state(page, alive, recording.facts);
-  recording.replaced = page.outcome == Outcome::kReplaced;
-  recording.lost_records = page.lost_records;
-  if (page.trouble[0] != '\0') recording.warnings.push_back(text_of(page.trouble));
-  if (recording.state == State::kFinished || recording.state == State::kRunning) return;
+void read_fetches(Recording& recording) {
+  recording.fetches =
+      read_rows<format::Fetch>(recording, format::kFetchesFile, format::kFetchesMagic, SIZE_MAX);
+  std::erase_if(recording.fetches, [](const format::Fetch& fetch) {
+    return fetch.start_ns == 0 || !is_time_of_day(fetch.start_ns) || fetch.duration_ns < 0 ||
+           fetch.duration_ns > format::PhaseTime::kMaxNs;
+  });
+}
 
-  Failure failure{std::string(to_string(recording.state)), page.step, {}, {}};
-  if (page.phase < recording.names.size()) failure.phase = recording.names[page.phase];
-  if (recording.state == State::kFailed) {
-    failure.kind = text_of(page.failure_kind);
-    failure.message = text_of(page.failure_message);
+// Spans that were kept with slow steps outlast the ring.
+void add_kept_spans(Recording& recording) {
+  auto& spans = recording.spans;
+  for (const auto& [index, evidence] : recording.evidence) {
+    spans.insert(spans.end(), evidence.spans.begin(), evidence.spans.end());
   }
-  recording.failure = std::move(failure);
+  if (recording.evidence.empty()) return;
+  const auto key = [](const format::Span& span) {
+    return std::pair(span.start_ns + span.time.ns(), span.time.bits);
+  };
+  std::ranges::sort(spans, {}, key);
+  spans.erase(std::ranges::unique(spans, {}, key).begin(), spans.end());
+}
+
+Recording recording_in(const format::NumberedPath& attempt) {
+  Recording recording;
+  recording.attempt = attempt.number;
+  recording.dir = attempt.path;
+  return recording;
+}
+
+Recording glance_at_attempt(const format::NumberedPath& attempt, Glance glance) {
+  constexpr int kRecentSegments = 2;
+  constexpr std::size_t kRecentSamples = 4096;
+  Recording recording = recording_in(attempt);
+  const format::Events events = format::read_events(WithSpans::kNo, recording);
+  format::read_log_head(attempt.path, recording);
+  const bool head_is_enough = recording.facts.contains(format::fact::kHost) &&
+                              (!events.page || events.page->phase < recording.names.size());
+  if (!head_is_enough) {
+    format::read_step_log(attempt.path, recording);
+  } else if (glance == Glance::kRecentSteps) {
+    format::read_step_log(attempt.path, recording, kRecentSegments);
+  }
+  format::apply_events(events, recording);
+  if (glance == Glance::kRecentSteps) read_memory(recording, kRecentSamples);
+  return recording;
 }
 
 }  // namespace
 
 std::vector<Recording> read_rank(const fs::path& rank_dir, WithSpans with_spans) {
   std::vector<Recording> recordings;
-  for (const auto& [attempt, dir] : format::list_numbered(rank_dir, format::kAttemptPrefix)) {
-    Recording recording;
-    recording.attempt = attempt;
-    recording.dir = dir;
-    // In this order, a process that finishes meanwhile is never taken for killed, and the steps
-    // are at least as recent as the status.
-    const auto alive = format::is_alive(dir);
-    const auto page = read_events(dir, with_spans, recording);
-    format::read_step_log(dir, recording);
-    read_memory(dir, recording);
-    if (page) {
-      apply_status(*page, alive, recording);
-    } else if (alive.value_or(false)) {
-      recording.state = State::kRunning;
-      if (recording.steps.empty()) recording.warnings.clear();  // It is creating its files.
-    }
-    std::erase_if(recording.spans, [&](const Span& span) {
-      return span.time.name() >= recording.names.size() || span.start_ns <= 0;
+  for (const auto& attempt : format::list_numbered(rank_dir, format::kAttemptPrefix)) {
+    Recording& recording = recordings.emplace_back(recording_in(attempt));
+    const format::Events events = format::read_events(with_spans, recording);
+    format::read_step_log(attempt.path, recording);
+    read_memory(recording, SIZE_MAX);
+    read_fetches(recording);
+    format::apply_events(events, recording);
+    std::erase_if(recording.spans, [&](const format::Span& span) {
+      return span.time.name() >= recording.names.size() || span.start_ns == 0 ||
+             !is_time_of_day(span.start_ns);
     });
-    recordings.push_back(std::move(recording));
+    if (with_spans == WithSpans::kYes) add_kept_spans(recording);
   }
   return recordings;
+}
+
+Recording glance_at_rank(const fs::path& rank_dir, Glance glance) {
+  const auto attempts = format::list_numbered(rank_dir, format::kAttemptPrefix);
+  if (attempts.empty()) throw Error(rank_dir.string() + " was emptied while it was being read");
+  return glance_at_attempt(attempts.back(), glance);
 }
 
 }  // namespace stepscope

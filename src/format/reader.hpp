@@ -14,4 +14,12 @@ enum class WithSpans : bool { kNo, kYes };
 // Damage becomes a warning in the Recording; a format from the future throws Error.
 std::vector<Recording> read_rank(const fs::path& rank_dir, WithSpans with_spans = WithSpans::kNo);
 
+enum class Glance {
+  kVitals,       // the state and the first facts, in a time that does not grow with the run
+  kRecentSteps,  // also memory, and the last ten thousand steps or more
+};
+
+// The same for the latest attempt alone. Throws Error if there is none.
+Recording glance_at_rank(const fs::path& rank_dir, Glance glance);
+
 }  // namespace stepscope

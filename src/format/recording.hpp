@@ -13,10 +13,12 @@
 
 namespace stepscope {
 
-enum class State { kFinished, kRunning, kUnreachable, kKilled, kFailed };  // by rising urgency
+enum class State { kFinished, kRunning, kHung, kUnreachable, kKilled, kFailed };  // by urgency
+
+inline bool is_living(State state) { return state == State::kRunning || state == State::kHung; }
 
 inline std::string_view to_string(State state) {
-  constexpr std::array kNames = {"finished", "running", "unreachable", "killed", "failed"};
+  constexpr std::array kNames = {"finished", "running", "hung", "unreachable", "killed", "failed"};
   return kNames.at(static_cast<std::size_t>(state));
 }
 
@@ -26,6 +28,45 @@ struct Failure {
   std::optional<std::int64_t> step;
   std::optional<std::string> phase;
   std::optional<std::string> message;
+  std::optional<std::string> signal = {};  // "SIGSEGV", if its launcher saw it
+};
+
+// What a process stored of itself while its training thread stood still.
+struct Stall {
+  struct Group {
+    std::string name;
+    std::int64_t collectives;  // that this rank has entered
+  };
+
+  Nanos idle_ns = 0;  // by then
+  bool waiting = false;
+  std::vector<std::string> stacks;  // lines; the training thread comes first
+  std::vector<Group> groups;
+};
+
+// What an attempt is doing, or was doing when it ended. Times are on its host's monotonic clock.
+struct Vitals {
+  std::int64_t step = 0;
+  std::optional<std::string> phase;
+  bool waiting = false;      // for other ranks
+  bool wait_failed = false;  // It was told that another rank is gone or late.
+  Nanos heartbeat_wall_ns = 0;
+  Nanos heartbeat_age_ns = 0;
+  std::optional<format::Pulse> pulse;  // Early recordings have none.
+  std::optional<Nanos> idle_ns;        // since it last moved, until now or until its end
+  std::optional<Stall> stall;          // the one that it is in, or that it ended in
+};
+
+// What was kept of a slow step.
+struct Evidence {
+  struct Stack {
+    std::string phase;
+    std::vector<std::string> frames;  // the innermost last
+  };
+
+  std::optional<format::Usage> usage;
+  std::vector<format::Span> spans;  // of the step and its neighbours
+  std::vector<Stack> stacks;        // in the order in which they were taken
 };
 
 // What an attempt ran on and with. Of two values for one key, the later holds.
@@ -37,7 +78,11 @@ class Facts : public std::map<std::string, std::string, std::less<>> {
 
 // A number that belongs to a step.
 struct Figure {
-  enum class Kind : std::uint8_t { kDevicePhase, kWork, kMetric };
+  enum class Kind : std::uint8_t { kDevicePhase, kWork, kMetric, kWait, kDeviceWait, kBatchSize };
+  static constexpr std::size_t kKinds = 6;
+
+  // The others only serve the analysis.
+  bool is_listed() const { return kind <= Kind::kMetric; }
 
   std::uint32_t step_index;
   Kind kind;
@@ -75,6 +120,7 @@ struct Recording {
   State state = State::kKilled;
   bool replaced = false;  // by the script's own Run
   std::optional<Failure> failure;
+  std::optional<Vitals> vitals;
   std::uint64_t lost_records = 0;
   Facts facts;
   std::vector<std::string> warnings;
@@ -83,7 +129,9 @@ struct Recording {
   std::vector<Step> steps;
   std::vector<format::PhaseTime> phase_times;
   std::vector<Figure> figures;
-  std::vector<format::Span> spans;  // the most recent; only if asked for
+  std::vector<format::Span> spans;             // the most recent, and those kept; only if asked for
+  std::map<std::uint32_t, Evidence> evidence;  // by the step's index
+  std::vector<format::Fetch> fetches;
   std::vector<format::WindowRecord> windows;
   std::vector<format::MemorySample> memory;
 };

@@ -21,6 +21,8 @@ using Word = std::uint64_t;
 using Magic = std::array<char, 8>;
 inline constexpr Magic kStepLogMagic = {'S', 'S', 'C', 'P', 'S', 'T', 'E', 'P'};
 inline constexpr Magic kEventsMagic = {'S', 'S', 'C', 'P', 'R', 'I', 'N', 'G'};
+inline constexpr Magic kFetchesMagic = {'S', 'S', 'C', 'P', 'L', 'O', 'A', 'D'};
+inline constexpr Magic kStallMagic = {'S', 'S', 'C', 'P', 'H', 'A', 'N', 'G'};
 inline constexpr Magic kMemoryMagic = {'S', 'S', 'C', 'P', 'M', 'E', 'M', 'O'};
 
 // Invariant: everything below `committed` is whole. The writer fills a record, then raises
@@ -32,6 +34,13 @@ struct FileHeader {
   std::uint64_t committed;  // A segment's bytes, header included; the spans ever put in a ring.
 };
 static_assert(sizeof(FileHeader) == 24, "layout changed: raise kVersion");
+
+// Readers take anything else for damage, so that sums and differences of these cannot overflow.
+inline constexpr std::int64_t kLargestNumber = std::int64_t{1} << 62;
+inline bool is_time_of_day(Nanos ns) { return ns >= 0 && ns < kLargestNumber / 4; }
+inline bool is_step_number(std::int64_t step) {
+  return step > -kLargestNumber / 4 && step < kLargestNumber + kLargestNumber / 4;
+}
 
 // ---- The step log: a FileHeader, then records. A record is a RecordHeader and whole words.
 
@@ -45,6 +54,12 @@ enum class Kind : std::uint16_t {
   kFinalMetrics,  // the same; logged after the last step, so they replace none of its own
   kDevicePhases,  // the same, in nanoseconds
   kWindow,        // a WindowRecord
+  kWaits,         // the step's ordinal, Values: nanoseconds of each phase that went on other ranks
+  kDeviceWaits,   // the same, on the device
+  kBatchSize,     // the step's ordinal, one Value: the elements in its batches and in later ones
+  kUsage,         // the step's ordinal, a Usage
+  kKeptSpans,     // the step's ordinal, Spans around it
+  kStack,         // TextHead (tag: the step's ordinal), the open phase's name and frames, in lines
 };
 
 struct RecordHeader {
@@ -62,6 +77,7 @@ inline constexpr std::size_t kMaxTextBytes = 4096;
 enum StepFlag : std::uint8_t {
   kOpenedLoader = 1,  // An epoch began: the step waited for a loader to start.
   kProfiled = 2,      // It is in a window.
+  kAutoCaptured = 4,  // That window opened by itself, to catch a slow step.
 };
 
 struct StepHead {
@@ -111,8 +127,19 @@ struct WindowRecord {
   std::uint16_t reserved;
 };
 
-static_assert(sizeof(WindowRecord) == 40 && sizeof(RecordHeader) == 8 && sizeof(TextHead) == 8 &&
-                  sizeof(StepHead) == 24 && sizeof(PhaseTime) == 8 && sizeof(Value) == 16,
+// What the training thread used in a slow step, and in up to a few milliseconds before it.
+struct Usage {
+  Nanos wall_ns;
+  Nanos cpu_ns;
+  std::int64_t minor_faults;
+  std::int64_t major_faults;
+  std::int64_t voluntary_switches;
+  std::int64_t involuntary_switches;
+};
+
+static_assert(sizeof(Usage) == 48 && sizeof(WindowRecord) == 40 && sizeof(RecordHeader) == 8 &&
+                  sizeof(TextHead) == 8 && sizeof(StepHead) == 24 && sizeof(PhaseTime) == 8 &&
+                  sizeof(Value) == 16,
               "layout changed: raise kVersion");
 
 // Tells a record from what a power cut or a bad copy left in its place.
@@ -136,7 +163,9 @@ inline constexpr std::string_view kProcessStart = "process_start_ns";
 inline constexpr std::string_view kStage = "stage";               // "train" if absent
 inline constexpr std::string_view kBatchShapes = "batch_shapes";  // of the step that failed
 inline constexpr std::string_view kTrained = "trained_without_steps";
-inline constexpr std::string_view kAfterSteps = "after_last_step_ns.";  // and a phase's name
+inline constexpr std::string_view kAfterSteps = "after_last_step_ns.";   // and a phase's name
+inline constexpr std::string_view kPipelineStage = "pipeline_parallel";  // "1/4"
+inline constexpr std::string_view kPointToPoint = "point_to_point";  // It sends to single ranks.
 inline constexpr std::string_view kLoaderWorkers = "loader.num_workers";
 inline constexpr std::string_view kLoaderPersistent = "loader.persistent_workers";
 inline constexpr std::string_view kLoaderPinned = "loader.pin_memory";
@@ -152,6 +181,20 @@ enum class Outcome : std::uint32_t {
   kReplaced,  // An automatic recording that gave way to the script's own Run.
 };
 
+enum StatusFlag : std::uint16_t {
+  kHasPulse = 1,    // The page's Pulse is filled in.
+  kWaiting = 2,     // The training thread waits for other ranks.
+  kWaitFailed = 4,  // Such a wait has raised an error in this step.
+};
+
+// When things last happened, on the host's monotonic clock.
+struct Pulse {
+  Nanos beat_ns;        // The process was alive.
+  Nanos moved_ns;       // The training thread changed its phase or ended a step.
+  Nanos step_start_ns;  // of the step in progress
+  Nanos pace_ns;        // the typical step of late; 0 while it is not known
+};
+
 // Overwritten in place, so it can still be updated when the disk is full. Texts end with a NUL.
 struct StatusPage {
   FileHeader header;
@@ -160,10 +203,11 @@ struct StatusPage {
   std::uint64_t lost_records;
   Outcome outcome;
   NameId phase;  // that is open; after a failure, the one that the exception came from
-  std::uint16_t reserved;
+  std::uint16_t flags;
   std::array<char, 200> failure_kind;
   std::array<char, 2048> failure_message;
-  std::array<char, 1792> trouble;  // the recorder's own first failure
+  std::array<char, 1760> trouble;  // the recorder's own first failure
+  Pulse pulse;
 };
 
 inline constexpr std::uint64_t kRingCapacity = 1 << 16;
@@ -192,5 +236,35 @@ struct MemorySample {
   std::int64_t retries;       // allocations that had to empty the allocator's cache first
 };
 static_assert(sizeof(MemorySample) == 64, "layout changed: raise kVersion");
+
+// ---- The fetches file: a FileHeader, then Fetches up to its end.
+
+// One batch, as a loader's worker made it.
+struct Fetch {
+  Nanos start_ns;
+  Nanos duration_ns;
+  std::uint32_t cpu_us;
+  std::uint32_t samples;
+  std::uint32_t pid;
+  std::uint16_t worker;
+  std::uint16_t reserved;
+};
+static_assert(sizeof(Fetch) == 32, "layout changed: raise kVersion");
+
+// ---- The stall file: a FileHeader, then two slots that are written in turn, so that one is
+// always whole. A slot has a StallHead, the stacks' lines, and a line for each process group.
+
+inline constexpr std::size_t kStallSlotBytes = 1 << 16;
+
+struct StallHead {
+  std::uint32_t checksum;  // of the rest of the head and the text, as of a record of kind 0
+  std::uint32_t flags;     // the status page's
+  std::uint32_t stack_bytes;
+  std::uint32_t group_bytes;
+  std::int64_t step;
+  Nanos moved_ns;  // when the stall began
+  Nanos taken_ns;
+};
+static_assert(sizeof(StallHead) == 40, "layout changed: raise kVersion");
 
 }  // namespace stepscope::format

@@ -69,7 +69,7 @@ class Decoder {
     if (!std::ranges::is_sorted(figures, {}, &Figure::step_index)) {
       std::ranges::stable_sort(figures, {}, &Figure::step_index);
     }
-    constexpr std::size_t kKinds = 3;
+    constexpr std::size_t kKinds = Figure::kKinds;
     constexpr auto kNowhere = std::numeric_limits<std::uint32_t>::max();
     std::vector<std::uint32_t> latest(recording_.names.size() * kKinds, kNowhere);
     std::uint32_t kept = 0;
@@ -91,6 +91,7 @@ class Decoder {
       case Kind::kName:
       case Kind::kFact:
       case Kind::kNote:
+      case Kind::kStack:
         return decode_text(kind, payload);
       case Kind::kStep:
         return decode_step(payload);
@@ -106,6 +107,18 @@ class Decoder {
         if (payload.size() < kWordsIn<WindowRecord>) return false;
         recording_.windows.push_back(load<WindowRecord>(payload));
         return true;
+      case Kind::kWaits:
+        return decode_late(Figure::Kind::kWait, payload, recording_.figures);
+      case Kind::kDeviceWaits:
+        return decode_late(Figure::Kind::kDeviceWait, payload, recording_.figures);
+      case Kind::kBatchSize:
+        return decode_late(Figure::Kind::kBatchSize, payload, recording_.figures);
+      case Kind::kUsage:
+        if (payload.size() <= kWordsIn<Usage>) return false;
+        if (Evidence* kept = evidence_of(payload[0])) kept->usage = load<Usage>(payload.subspan(1));
+        return true;
+      case Kind::kKeptSpans:
+        return decode_spans(payload);
     }
     return true;  // A later stepscope knows more kinds.
   }
@@ -122,10 +135,39 @@ class Decoder {
     } else if (kind == Kind::kFact) {
       if (head.tag > text.size()) return false;
       recording_.facts[std::string(text.substr(0, head.tag))] = text.substr(head.tag);
-    } else {
+    } else if (kind == Kind::kNote) {
       recording_.warnings.emplace_back(text);
+    } else if (Evidence* kept = evidence_of(head.tag)) {
+      const auto lines = split(text, '\n');
+      kept->stacks.push_back({std::string(lines.front()), {lines.begin() + 1, lines.end()}});
     }
     return true;
+  }
+
+  bool decode_spans(Payload payload) {
+    if (payload.empty()) return false;
+    Evidence* kept = evidence_of(payload[0]);
+    for (payload = payload.subspan(1); payload.size() >= kWordsIn<Span>;
+         payload = payload.subspan(kWordsIn<Span>)) {
+      const auto span = load<Span>(payload);
+      if (!known_name(span.time.name()) || !is_time_of_day(span.start_ns)) return false;
+      if (kept != nullptr) kept->spans.push_back(span);
+    }
+    return true;
+  }
+
+  // Nothing if the step's own record was lost.
+  std::optional<std::size_t> index_of(Word ordinal) const {
+    // Unless records were lost, a step's ordinal is its index.
+    if (ordinal < ordinals_.size() && ordinals_[ordinal] == ordinal) return ordinal;
+    const auto found = std::lower_bound(ordinals_.begin(), ordinals_.end(), ordinal);
+    if (found == ordinals_.end() || *found != ordinal) return std::nullopt;
+    return found - ordinals_.begin();
+  }
+
+  Evidence* evidence_of(Word ordinal) {
+    const auto index = index_of(ordinal);
+    return index ? &recording_.evidence[static_cast<std::uint32_t>(*index)] : nullptr;
   }
 
   bool decode_step(Payload payload) {
@@ -133,6 +175,7 @@ class Decoder {
     const auto head = load<StepHead>(payload);
     payload = payload.subspan(kWordsIn<StepHead>);
     if (head.phase_count > payload.size()) return false;
+    if (!is_step_number(head.step) || !is_time_of_day(head.start_ns)) return false;
     if (!ordinals_.empty() && head.ordinal <= ordinals_.back()) return false;
 
     Step step{.step = head.step,
@@ -148,6 +191,7 @@ class Decoder {
       if (!known_name(time.name())) return false;
       recording_.phase_times.push_back(time);
       step.duration_ns += time.ns();
+      if (!is_time_of_day(step.duration_ns)) return false;
     }
     recording_.steps.push_back(step);
     ordinals_.push_back(head.ordinal);
@@ -157,15 +201,8 @@ class Decoder {
 
   bool decode_late(Figure::Kind kind, Payload payload, std::vector<Figure>& figures) {
     if (payload.empty()) return false;
-    const Word ordinal = payload[0];
-    // Unless records were lost, a step's ordinal is its index.
-    std::size_t index = ordinal;
-    if (index >= ordinals_.size() || ordinals_[index] != ordinal) {
-      const auto found = std::lower_bound(ordinals_.begin(), ordinals_.end(), ordinal);
-      if (found == ordinals_.end() || *found != ordinal) return true;
-      index = static_cast<std::size_t>(found - ordinals_.begin());
-    }
-    return decode_values(kind, index, payload.subspan(1), figures);
+    const auto index = index_of(payload[0]);
+    return !index || decode_values(kind, *index, payload.subspan(1), figures);
   }
 
   bool decode_values(Figure::Kind kind, std::size_t step_index, Payload words,
@@ -173,7 +210,8 @@ class Decoder {
     for (; words.size() >= kWordsIn<Value>; words = words.subspan(kWordsIn<Value>)) {
       const auto value = load<Value>(words);
       const bool is_time = value.number >= 0 && value.number <= double{PhaseTime::kMaxNs};
-      if (!known_name(value.name) || (kind == Figure::Kind::kDevicePhase && !is_time)) return false;
+      const bool may_be_any = kind == Figure::Kind::kWork || kind == Figure::Kind::kMetric;
+      if (!known_name(value.name) || !(may_be_any || is_time)) return false;
       figures.push_back({static_cast<std::uint32_t>(step_index), kind,
                          static_cast<NameId>(value.name), value.number});
     }
@@ -227,9 +265,34 @@ std::vector<NumberedPath> segments_in_use(const fs::path& attempt_dir) {
 
 }  // namespace
 
-void read_step_log(const fs::path& attempt_dir, Recording& recording) {
+void read_log_head(const fs::path& attempt_dir, Recording& recording) {
+  constexpr std::size_t kHeadBytes = 8192;
   ensure_name(recording, kBuiltinNames.size() - 1);
-  const auto segments = segments_in_use(attempt_dir);
+  try {
+    const File file(numbered_path(attempt_dir, kSegmentPrefix, 0), O_RDONLY);
+    if (!read_header(file, kStepLogMagic)) return;
+    std::vector<Word> words(kHeadBytes / sizeof(Word));
+    words.resize(file.read_at(sizeof(FileHeader), words.data(), kHeadBytes) / sizeof(Word));
+    Recording head;
+    head.names = std::move(recording.names);
+    Decoder(head).decode_all(words);
+    recording.names = std::move(head.names);
+    recording.facts = std::move(head.facts);
+  } catch (const NewerFormat&) {
+    throw;
+  } catch (const Error& error) {
+    recording.warnings.emplace_back(error.what());
+  }
+}
+
+void read_step_log(const fs::path& attempt_dir, Recording& recording, int last_segments) {
+  ensure_name(recording, kBuiltinNames.size() - 1);
+  auto segments = segments_in_use(attempt_dir);
+  int expected = 0;
+  if (std::ssize(segments) > last_segments) {
+    segments.erase(segments.begin(), segments.end() - last_segments);
+    expected = segments.front().number;
+  }
   std::size_t log_bytes = 0;
   for (const auto& segment : segments) {
     std::error_code error;
@@ -241,7 +304,6 @@ void read_step_log(const fs::path& attempt_dir, Recording& recording) {
   decoder.reserve(std::min(log_bytes, kMostToReserve));
 
   std::vector<Word> words;
-  int expected = 0;
   for (const auto& [number, path] : segments) {
     if (number != std::exchange(expected, number + 1)) {
       recording.warnings.push_back(

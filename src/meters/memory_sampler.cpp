@@ -37,7 +37,7 @@ MemorySampler::MemorySampler(Session& session, ReadDevices read_devices)
       thread_(std::chrono::seconds(1), [this] { write_samples(); }) {}
 
 MemorySampler::~MemorySampler() {
-  if (path_.empty()) return;
+  if (!file_) return;
   thread_.stop();
   sample_devices(monotonic_ns());
   write_samples();
@@ -46,7 +46,7 @@ MemorySampler::~MemorySampler() {
 void MemorySampler::on_open() {
   if (session_.attempt_dir().empty()) return;
   opened_ns_ = monotonic_ns();
-  path_ = session_.attempt_dir() / format::kMemoryFile;
+  file_.emplace(session_.attempt_dir() / format::kMemoryFile, format::kMemoryMagic);
   try {
     thread_.start();
   } catch (const std::system_error& error) {
@@ -65,7 +65,7 @@ std::optional<std::int64_t> MemorySampler::workers_memory() const {
 }
 
 void MemorySampler::on_step_ending(Nanos now) {
-  if (now < next_device_sample_ || path_.empty()) return;
+  if (now < next_device_sample_ || !file_) return;
   sample_devices(now);
   // More often in the first seconds, so that a short trial shows a trend too.
   const Nanos period = std::clamp((now - opened_ns_) / 16, kSecond / 10, kSecond);
@@ -126,15 +126,7 @@ void MemorySampler::write_samples() {
     std::vector<MemorySample> samples = std::exchange(waiting_, {});
     lock.unlock();
     samples.push_back(host);
-
-    if (file_.descriptor() < 0) file_ = File::create(path_);
-    if (size_ == 0) {
-      const format::FileHeader header{format::kMemoryMagic, format::kVersion, 0, 0};
-      file_.write_at(0, &header, sizeof header);
-      size_ = sizeof header;
-    }
-    file_.write_at(size_, samples.data(), samples.size() * sizeof(MemorySample));
-    size_ += samples.size() * sizeof(MemorySample);
+    file_->append(samples);
   } catch (const std::exception& error) {
     troubles_->note(kDiskTopic,
                     fmt::format("{}. Training goes on, but its memory may no longer be "

@@ -8,6 +8,7 @@
 #include "meters/device_memory.hpp"
 #include "meters/host_memory.hpp"
 #include "record/background_thread.hpp"
+#include "record/row_file.hpp"
 #include "run/session.hpp"
 
 namespace stepscope {
@@ -52,9 +53,7 @@ class MemorySampler final : public StepListener {
 
   // The thread's.
   ResidentMemory resident_;
-  fs::path path_;
-  File file_;
-  std::size_t size_ = 0;
+  std::optional<RowFile<format::MemorySample>> file_;
   Nanos next_workers_sample_ = 0;
   BackgroundThread thread_;
 };

@@ -40,6 +40,9 @@ class BackgroundThread {
     pthread_setschedparam(thread_.native_handle(), SCHED_BATCH, &batch);
   }
 
+  // For the chore: how long to rest after it, from now on.
+  void set_interval(std::chrono::nanoseconds interval) { interval_ = interval; }
+
   void wake() { raise(woken_); }
 
   void stop() {
@@ -65,7 +68,7 @@ class BackgroundThread {
     }
   }
 
-  std::chrono::milliseconds interval_;
+  std::chrono::nanoseconds interval_;
   std::function<void()> chore_;
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -27,6 +27,7 @@ void set_text(std::array<char, Size>& field, std::string_view text) {
 EventRing::EventRing() {
   adopt(std::make_unique<MappedFile>(bytes_for(kRingCapacity)));
   page_->header = {format::kEventsMagic, format::kVersion, 0, 0};
+  page_->flags = format::kHasPulse;
 }
 
 void EventRing::open(const fs::path& attempt_dir, Storage storage) {
@@ -52,6 +53,12 @@ std::vector<Span> EventRing::spans_since(Nanos start_ns) const {
   return spans;
 }
 
+format::Pulse EventRing::pulse() const noexcept {
+  format::Pulse& pulse = page_->pulse;
+  return {load_shared(pulse.beat_ns), load_shared(pulse.moved_ns), load_shared(pulse.step_start_ns),
+          load_shared(pulse.pace_ns)};
+}
+
 void EventRing::set_outcome(format::Outcome outcome, std::string_view kind,
                             std::string_view message) {
   const std::lock_guard lock(text_mutex_);
@@ -67,6 +74,7 @@ void EventRing::set_trouble(std::string_view text) {
 
 void EventRing::maintain() {
   store_shared(page_->heartbeat_wall_ns, wall_ns());
+  beat(monotonic_ns());
   if (map_->mirrored()) mirror();
 }
 
@@ -79,10 +87,11 @@ StatusPage EventRing::snapshot() {
       .lost_records = load_shared(page_->lost_records),
       .outcome = page_->outcome,
       .phase = load_shared(page_->phase),
-      .reserved = 0,
+      .flags = flags(),
       .failure_kind = page_->failure_kind,
       .failure_message = page_->failure_message,
-      .trouble = page_->trouble};
+      .trouble = page_->trouble,
+      .pulse = pulse()};
 }
 
 void EventRing::mirror() {

@@ -28,6 +28,16 @@ class EventRing {
     store_shared(page_->header.committed, ++written_);
   }
   void set_phase(NameId phase) noexcept { store_shared(page_->phase, phase); }
+  void set_moved(Nanos now) noexcept { store_shared(page_->pulse.moved_ns, now); }
+  void set_step_start(Nanos now) noexcept {
+    store_shared(page_->pulse.step_start_ns, now);
+    set_moved(now);
+  }
+  void set_pace(Nanos ns) noexcept { store_shared(page_->pulse.pace_ns, ns); }
+  void set_flag(format::StatusFlag flag, bool on) noexcept {
+    const std::uint16_t flags = this->flags();
+    store_shared(page_->flags, static_cast<std::uint16_t>(on ? flags | flag : flags & ~flag));
+  }
   void set_step(std::int64_t step) noexcept { store_shared(page_->step, step); }
   void set_lost_records(std::uint64_t count) noexcept { store_shared(page_->lost_records, count); }
 
@@ -36,6 +46,11 @@ class EventRing {
 
   // For any thread.
   std::int64_t step() const noexcept { return load_shared(page_->step); }
+  NameId phase() const noexcept { return load_shared(page_->phase); }
+  std::uint16_t flags() const noexcept { return load_shared(page_->flags); }
+  format::Pulse pulse() const noexcept;
+  bool is_mirrored() const { return map_->mirrored(); }
+  void beat(Nanos now) noexcept { store_shared(page_->pulse.beat_ns, now); }
   void set_outcome(format::Outcome outcome, std::string_view kind, std::string_view message);
   void set_trouble(std::string_view text);
 

@@ -61,15 +61,18 @@ Storage storage_for(const fs::path& folder) {
   return mirror ? Storage::kMirrored : Storage::kDirect;
 }
 
-MappedFile::MappedFile(std::size_t size) : data_(map(file_, size, false)), size_(size) {}
-
-MappedFile::MappedFile(const fs::path& path, std::size_t size, Storage storage)
-    : size_(size), mirrored_(storage == Storage::kMirrored) {
-  // Growing a file past the limit would raise SIGXFSZ.
+void check_size_limit(const fs::path& path, std::size_t size) {
   rlimit limit{};
   if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
     throw_file_error("create", path, EFBIG);
   }
+}
+
+MappedFile::MappedFile(std::size_t size) : data_(map(file_, size, false)), size_(size) {}
+
+MappedFile::MappedFile(const fs::path& path, std::size_t size, Storage storage)
+    : size_(size), mirrored_(storage == Storage::kMirrored) {
+  check_size_limit(path, size);
   file_ = File::create(path);
   try {
     if (!mirrored_) {

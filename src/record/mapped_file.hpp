@@ -15,6 +15,9 @@ enum class Storage {
 // Mirrored where a store to a mapped page could wait for a server or raise SIGBUS.
 Storage storage_for(const fs::path& folder);
 
+// Throws Error where growing a file to this size would raise SIGXFSZ.
+void check_size_limit(const fs::path& path, std::size_t size);
+
 // Zeroed memory of a fixed size, on its own or backed by a new file. Storing to it cannot fail:
 // a direct file's blocks are allocated before it is mapped.
 class MappedFile {

@@ -70,6 +70,18 @@ void Recorder::write_values(Kind kind, std::uint32_t ordinal,
 
 void Recorder::write_window(const format::WindowRecord& window) { write(Kind::kWindow, window); }
 
+void Recorder::write_usage(std::uint32_t ordinal, const format::Usage& usage) {
+  write(Kind::kUsage, Word{ordinal}, std::span(&usage, 1));
+}
+
+void Recorder::write_spans(std::uint32_t ordinal, std::span<const format::Span> spans) {
+  if (!spans.empty()) write(Kind::kKeptSpans, Word{ordinal}, spans);
+}
+
+void Recorder::write_stack(std::uint32_t ordinal, std::string_view lines) {
+  write_text(Kind::kStack, ordinal, lines);
+}
+
 void Recorder::write_text(Kind kind, std::size_t tag, std::string_view text) {
   text = text.substr(0, format::kMaxTextBytes);
   const format::TextHead head{static_cast<std::uint32_t>(tag),

@@ -51,6 +51,9 @@ class Recorder {
   void write_values(format::Kind kind, std::uint32_t ordinal,
                     std::span<const format::Value> values);
   void write_window(const format::WindowRecord& window);
+  void write_usage(std::uint32_t ordinal, const format::Usage& usage);
+  void write_spans(std::uint32_t ordinal, std::span<const format::Span> spans);
+  void write_stack(std::uint32_t ordinal, std::string_view lines);
 
   // Writes what is left, then the goodbye. After that only say_goodbye() may be called.
   void close(format::Outcome outcome, std::string_view kind, std::string_view message);

@@ -27,7 +27,9 @@ class Columns {
   void learn(const Recording& recording) {
     std::vector<std::vector<bool>> used(kGroups, std::vector<bool>(recording.names.size()));
     for (const auto time : recording.phase_times) used[0][time.name()] = true;
-    for (const Figure& figure : recording.figures) used[group_of(figure.kind)][figure.name] = true;
+    for (const Figure& figure : recording.figures) {
+      if (figure.is_listed()) used[group_of(figure.kind)][figure.name] = true;
+    }
     for_each_name(recording, [&](std::size_t group, std::size_t id) {
       if (used[group][id]) columns_.try_emplace({group, recording.names[id]});
     });
@@ -96,6 +98,7 @@ void write_csv(const Report& report, StepRange range, Output& output) {
         for_each_phase(recording, step,
                        [&](NameId name, Nanos ns) { cells[places[0][name]] = fmt::to_string(ns); });
         for (const Figure& figure : recording.figures_of(step)) {
+          if (!figure.is_listed()) continue;
           cells[places[Columns::group_of(figure.kind)][figure.name]] =
               fmt::to_string(figure.number);
         }

@@ -1,7 +1,9 @@
 #include "report/json_report.hpp"
 
+#include "analysis/verdict.hpp"
 #include "base/text.hpp"
 #include "report/depth_report.hpp"
+#include "report/incident_report.hpp"
 #include "report/memory_report.hpp"
 #include "report/step_json.hpp"
 
@@ -9,8 +11,6 @@ namespace stepscope {
 namespace {
 
 namespace fact = format::fact;
-
-constexpr int kSchema = 1;
 
 void write_summary(JsonWriter& json, const Summary& summary) {
   json.key("step_count").value(summary.step_count);
@@ -31,15 +31,14 @@ void write_summary(JsonWriter& json, const Summary& summary) {
   summary.device_phases.empty() ? json.value(std::nullopt) : json.members(summary.device_phases);
 }
 
-void write_failure(JsonWriter& json, const AttemptDigest& attempt) {
-  const auto& failure = attempt.failure;
-  if (!failure) return json.value(std::nullopt);
+void write_loader(JsonWriter& json, const std::optional<LoaderDigest>& loader) {
+  if (!loader) return json.value(std::nullopt);
   json.object([&] {
-    json.key("kind").value(failure->kind);
-    json.key("step").value(failure->step);
-    json.key("phase").value(failure->phase);
-    json.key("message").value(failure->message);
-    write_out_of_memory_json(json.key("out_of_memory"), attempt.out_of_memory);
+    json.key("workers").value(loader->workers);
+    json.key("fetches").value(loader->fetches);
+    json.key("sample_ns").value(loader->sample_ns);
+    json.key("cpu_fraction").value(loader->cpu_fraction);
+    json.key("busy_fraction").value(loader->busy_fraction);
   });
 }
 
@@ -60,8 +59,9 @@ void write_attempt(JsonWriter& json, const RankDigest& rank, const AttemptDigest
   json.key("first_step").value(attempt.first_step);
   json.key("last_step").value(attempt.last_step);
   write_state(json, rank, attempt);
-  write_failure(json.key("failure"), attempt);
+  write_failure_json(json.key("failure"), attempt);
   json.key("startup_ns").value(attempt.startup_ns);
+  write_loss_json(json, attempt.loss);
   json.key("setup").members(facts);
 }
 
@@ -99,6 +99,8 @@ void write_rank(JsonWriter& json, const RankDigest& rank, const std::vector<Reco
       for (const Recording& recording : *recordings) write_steps(json, recording);
     });
   }
+  write_recurring_json(json.key("recurring"), rank);
+  write_loader(json.key("loader"), rank.loader);
   write_memory_json(json.key("memory"), rank);
   write_depth_json(json, rank, top);
 }
@@ -108,17 +110,38 @@ void write_finding(JsonWriter& json, const Finding& finding) {
   json.key("ranks").values(finding.ranks);
   json.key("phase").value(finding.phase.empty() ? std::nullopt : std::optional(finding.phase));
   json.key("cost_fraction").value(finding.cost_fraction);
+  json.key("from_step").value(finding.from_step);
   json.key("message").value(finding.message);
   json.key("advice").value(finding.advice);
 }
 
 }  // namespace
 
+void write_failure_json(JsonWriter& json, const AttemptDigest& attempt) {
+  const auto& failure = attempt.failure;
+  if (!failure) return json.value(std::nullopt);
+  json.object([&] {
+    json.key("kind").value(failure->kind);
+    json.key("step").value(failure->step);
+    json.key("phase").value(failure->phase);
+    json.key("message").value(failure->message);
+    json.key("signal").value(failure->signal);
+    write_out_of_memory_json(json.key("out_of_memory"), attempt.out_of_memory);
+  });
+}
+
+void write_diagnosis_json(JsonWriter& json, const Report& report) {
+  const bool known = !report.is_traced();
+  json.key("state").value(known ? std::optional(to_string(report.diagnosis.state)) : std::nullopt);
+  json.key("suspects").values(report.diagnosis.suspects);
+  json.key("diagnosis").value(known ? std::optional(describe_state(report)) : std::nullopt);
+}
+
 void write_json_report(const Report& report, bool per_step, std::size_t top, Output& output) {
   constexpr int kLevelsDownToAStep = 4;
   JsonWriter json(output, kLevelsDownToAStep);
   json.object([&] {
-    json.key("schema").value(kSchema);
+    json.key("schema").value(kJsonSchema);
     json.key("verdict").value(report.verdict);
     json.key("findings").array([&] {
       for (const auto& finding : report.findings)
@@ -127,7 +150,11 @@ void write_json_report(const Report& report, bool per_step, std::size_t top, Out
     json.key("hints").values(report.hints);
     json.key("warnings").values(report.warnings);
     json.key("missing_ranks").values(report.missing_ranks);
-    json.key("incidents").literal("[]");
+    write_diagnosis_json(json, report);
+    write_restarts_json(json.key("restarts"), report.restarts);
+    json.key("incidents").array([&] {
+      for (const Incident& incident : report.incidents) write_incident_json(json, incident);
+    });
     json.key("ranks").array([&] {
       for (std::size_t i = 0; i < report.ranks.size(); ++i) {
         const auto* recordings = per_step ? &report.recordings.at(i) : nullptr;

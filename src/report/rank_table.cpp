@@ -11,8 +11,8 @@
 namespace stepscope {
 namespace {
 
-// With too many for the screen: those that ended worst, then those that a finding names, then those
-// that wait most for data, then the slowest.
+// With too many for the screen: the suspects, then those that ended worst, then those that a
+// finding names, then those that wait most for data, then the slowest.
 std::vector<const RankDigest*> ranks_to_show(const Report& report, std::size_t top) {
   std::vector<const RankDigest*> ranks;
   ranks.reserve(report.ranks.size());
@@ -20,7 +20,8 @@ std::vector<const RankDigest*> ranks_to_show(const Report& report, std::size_t t
   if (ranks.size() <= top) return ranks;
   std::ranges::stable_sort(ranks, std::greater{}, [&](const RankDigest* rank) {
     const double data = costed_share(*rank, shown_summary(*rank), kBuiltinNames[kData]);
-    return std::tuple(rank->latest().state,
+    return std::tuple(std::ranges::binary_search(report.diagnosis.suspects, rank->rank),
+                      rank->latest().state,
                       std::ranges::count(report.findings, rank->rank, &Finding::worst_rank),
                       data >= kFindingThreshold ? data : 0, median_step(*rank));
   });

@@ -35,6 +35,8 @@ void TextLayout::paragraph(std::string_view label, std::string_view text, Tone t
   line(row, tone);
 }
 
+void TextLayout::unwrapped(std::string_view text) { line(printable(text), Tone::kPlain); }
+
 void TextLayout::table(std::vector<Row> rows, std::string_view alignment) {
   std::vector<std::size_t> widths;
   for (Row& row : rows) {

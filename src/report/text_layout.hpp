@@ -29,6 +29,9 @@ class TextLayout {
   // Wrapped to the width, and indented past `label`.
   void paragraph(std::string_view label, std::string_view text, Tone tone = Tone::kPlain);
 
+  // For what must stay in one piece, such as a path.
+  void unwrapped(std::string_view text);
+
   // The first row is the heading. `alignment` has 'l' or 'r' for each column; further ones are 'r'.
   void table(std::vector<Row> rows, std::string_view alignment);
 

@@ -9,6 +9,7 @@
 #include "base/units.hpp"
 #include "report/depth_report.hpp"
 #include "report/device_report.hpp"
+#include "report/incident_report.hpp"
 #include "report/memory_report.hpp"
 #include "report/rank_table.hpp"
 
@@ -18,6 +19,7 @@ namespace {
 using Row = TextLayout::Row;
 
 constexpr std::size_t kNameWidth = 24;
+constexpr std::size_t kFewIncidents = 3;
 
 // The rank whose figures lead the report: the worst of the first finding, else the slowest.
 const RankDigest& leading_rank(const Report& report) {
@@ -29,7 +31,8 @@ const RankDigest& leading_rank(const Report& report) {
 struct Extent {
   std::size_t rows = kDefaultTop;   // of most lists
   std::size_t depth = kDefaultTop;  // of operators and kernels
-  std::size_t advised = SIZE_MAX;   // findings that have their advice
+  std::size_t incidents = kFewIncidents;
+  std::size_t advised = SIZE_MAX;  // findings that have their advice
 };
 
 void write_verdict(const Report& report, std::size_t advised, TextLayout& layout) {
@@ -59,8 +62,7 @@ void write_run(const Report& report, TextLayout& layout) {
     scale += ", " + *model;
   layout.paragraph(report.is_traced() ? "Traces     " : "Run        ",
                    fmt::format("{} ({})", fmt::join(paths, ", "), scale));
-  const bool ended_well = std::ranges::none_of(
-      report.ranks, [](const RankDigest& rank) { return rank.latest().failure.has_value(); });
+  const bool ended_well = report.diagnosis.state <= State::kRunning;
   if (!report.is_traced())
     layout.paragraph("State      ", describe_state(report), ended_well ? Tone::kPlain : Tone::kBad);
   if (!report.missing_ranks.empty()) {
@@ -119,12 +121,7 @@ void write_speed(const Report& report, const RankDigest& rank, TextLayout& layou
                   &summary == &rank.steady && !rank.is_traced ? "steady step" : "step"),
           whose));
   if (rank.is_traced) return;
-  std::vector<std::string> rates;
-  for (const auto& [name, rate] : summary.rates()) {
-    rates.push_back(fmt::format("{} {}/s", format_amount(rate), name));
-  }
-  layout.paragraph("Rate       ", fmt::format("{}{}", fmt::join(rates, ", "),
-                                              whose.empty() ? "" : " on that rank"));
+  layout.paragraph("Rate       ", describe_rates(summary) + (whose.empty() ? "" : " on that rank"));
 }
 
 // Returns the rank whose windows they are: the leading one, if that has any.
@@ -206,15 +203,18 @@ void write_steps(const RankDigest& rank, const std::vector<Recording>& recording
 }
 
 void write_sections(const Report& report, Extent extent, TextLayout& layout) {
-  const auto [rows, depth, advised] = extent;
+  const auto [rows, depth, incidents, advised] = extent;
   constexpr std::size_t kWarningsShown = 3;
   const RankDigest& rank = leading_rank(report);
   write_verdict(report, advised, layout);
   layout.blank_line();
   write_run(report, layout);
   write_startup(rank, layout);
+  write_restarts_text(report, layout);
   write_wind_down(rank, layout);
   write_speed(report, rank, layout);
+  write_incidents_text(report, incidents, layout);
+  write_recurring_text(rank, layout);
   write_memory_text(report, layout);
   const RankDigest& deep = write_windows(report, rank, rows, layout);
   if (deep.traces) write_device_text(*deep.traces, layout);
@@ -226,10 +226,18 @@ void write_sections(const Report& report, Extent extent, TextLayout& layout) {
 
 }  // namespace
 
+std::string describe_rates(const Summary& summary) {
+  std::vector<std::string> rates;
+  for (const auto& [name, rate] : summary.rates()) {
+    rates.push_back(fmt::format("{} {}/s", format_amount(rate), name));
+  }
+  return fmt::format("{}", fmt::join(rates, ", "));
+}
+
 void write_text_report(const Report& report, std::optional<std::size_t> top, TextLayout& layout) {
   if (top) {
     const std::size_t rows = *top == 0 ? SIZE_MAX : *top;
-    return write_sections(report, {rows, rows}, layout);
+    return write_sections(report, {rows, rows, rows}, layout);
   }
   constexpr std::ptrdiff_t kScreenLines = 50;
   constexpr std::size_t kFewestRows = 3;
@@ -242,6 +250,7 @@ void write_text_report(const Report& report, std::optional<std::size_t> top, Tex
   };
   Extent extent{.advised = report.findings.size()};
   while (extent.depth > kFewestRows && lines_with(extent) > kScreenLines) --extent.depth;
+  while (extent.incidents > 1 && lines_with(extent) > kScreenLines) --extent.incidents;
   while (extent.advised > 2 && lines_with(extent) > kScreenLines) --extent.advised;
   write_sections(report, extent, layout);
 }
@@ -256,6 +265,7 @@ void write_text_summary(const Report& report, TextLayout& layout) {
   write_verdict(report, SIZE_MAX, layout);
   write_run(report, layout);
   write_speed(report, leading_rank(report), layout);
+  write_incidents_text(report, kFewIncidents, layout);
   write_windows(report, leading_rank(report), kDefaultTop, layout);
 }
 

@@ -12,6 +12,9 @@ inline constexpr std::size_t kDefaultTop = 10;
 // many findings may lose their advice.
 void write_text_report(const Report& report, std::optional<std::size_t> top, TextLayout& layout);
 
+// "38.2 steps/s, 1,222 samples/s"
+std::string describe_rates(const Summary& summary);
+
 // A table of all steps. Needs Detail::kSteps.
 void write_text_steps(const Report& report, TextLayout& layout);
 

@@ -10,6 +10,7 @@
 #include "report/step_cut.hpp"
 #include "report/step_json.hpp"
 #include "trace/trace_writer.hpp"
+#include "trace/worker_tracks.hpp"
 
 namespace stepscope {
 namespace {
@@ -18,6 +19,16 @@ constexpr std::string_view kCategory = "user_annotation";
 
 Nanos wall_offset(const Recording& recording) {
   return recording.facts.number(format::fact::kWallOffset).value_or(0);
+}
+
+// Of an attempt that is in the middle of a step, or was when it ended.
+std::optional<format::Pulse> last_pulse(const Recording& recording) {
+  if (!recording.vitals || recording.state == State::kFinished) return std::nullopt;
+  const auto& pulse = recording.vitals->pulse;
+  // A running job may have ended that step since.
+  const bool ended =
+      pulse && !recording.steps.empty() && recording.steps.back().step == recording.vitals->step;
+  return ended ? std::nullopt : pulse;
 }
 
 // Well before every event. Times that count from the epoch would be too long for a viewer's
@@ -35,6 +46,8 @@ Nanos choose_base(const Report& report, std::span<const Nanos> shifts) {
       const Nanos offset = wall_offset(recording);
       if (!recording.steps.empty()) see(recording.steps.front().start_ns + offset);
       for (const format::Span& span : recording.spans) see(span.start_ns + offset);
+      if (!recording.fetches.empty()) see(recording.fetches.front().start_ns + offset);
+      if (const auto pulse = last_pulse(recording)) see(pulse->step_start_ns + offset);
     }
   }
   // A digest does not know of the profiler's own events, which come a little earlier.
@@ -49,6 +62,26 @@ std::optional<std::int64_t> step_at(const Recording& recording, Nanos ns) {
   const Step& step = *(next - 1);
   const bool unfinished = next == recording.steps.end() && ns >= step.start_ns + step.duration_ns;
   return step.step + (unfinished ? 1 : 0);
+}
+
+// The step that has not ended, and its open phase since the training thread last moved.
+void write_unfinished(TraceWriter& trace, TraceWriter::Track steps, const Recording& recording,
+                      Nanos offset) {
+  const auto pulse = last_pulse(recording);
+  if (!pulse || !recording.vitals) return;
+  const Vitals& vitals = *recording.vitals;
+  const auto write = [&](TraceWriter::Track track, std::string_view name, Nanos start) {
+    trace.span(track, kCategory, name, start + offset, std::max<Nanos>(pulse->beat_ns - start, 1),
+               [&](JsonWriter& json) {
+                 json.key("unfinished").value(to_string(recording.state));
+                 if (vitals.stall) json.key("stack").values(vitals.stall->stacks);
+               });
+  };
+  write(steps, fmt::format("step {} (unfinished)", vitals.step), pulse->step_start_ns);
+  // An exception has closed its phases.
+  if (recording.state != State::kFailed && vitals.phase && *vitals.phase != kBuiltinNames[kOther]) {
+    write({steps.pid, steps.tid + 1}, *vitals.phase, pulse->moved_ns);
+  }
 }
 
 void write_attempt(TraceWriter& trace, int rank, const Recording& recording, StepRange range,
@@ -77,6 +110,14 @@ void write_attempt(TraceWriter& trace, int rank, const Recording& recording, Ste
     if (!range.contains(step_at(recording, span.start_ns).value_or(StepRange{}.start))) continue;
     trace.span(phases, kCategory, recording.names[span.time.name()], span.start_ns + offset,
                span.time.ns());
+  }
+  if (recording.vitals && range.contains(recording.vitals->step))
+    write_unfinished(trace, steps, recording, offset);
+  WorkerTracks workers(trace, steps.pid);
+  for (const format::Fetch& fetch : recording.fetches) {
+    const Nanos end = fetch.start_ns + fetch.duration_ns;
+    if (!range.contains(step_at(recording, end).value_or(StepRange{}.start))) continue;
+    workers.add(fetch.worker, fetch.pid, fetch.start_ns + offset, fetch.duration_ns, fetch.samples);
   }
 }
 
@@ -158,8 +199,9 @@ void copy_windows(const RankDigest& rank, Nanos shift, WindowReader& reader, Ran
     if (!reader.is_wanted(window)) continue;
     copier.begin_file(window.base_ns.value_or(0) + shift);
     reader.read(rank, window, [&](const TraceEvent& event) {
-      // A run's steps have a track of their own, and a reader would count them twice.
-      if (rank.is_traced || !step_number(event.name)) copier.copy(event);
+      // A run's steps and fetches have tracks of their own, and a reader would count them twice.
+      const bool is_written = step_number(event.name) || WorkerTracks::owns(event);
+      if (rank.is_traced || !is_written) copier.copy(event);
     });
   }
   copier.finish();

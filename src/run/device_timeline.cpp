@@ -6,14 +6,14 @@
 
 namespace stepscope {
 
-void DeviceTimeline::change_phase(NameId phase, Nanos now) {
-  if (!whole_ || marks_.back().phase == phase) return;
+void DeviceTimeline::change_phase(NameId phase, Nanos now, bool waiting) {
+  if (!whole_ || (marks_.back().phase == phase && marks_.back().waiting == waiting)) return;
   if (open_marks_ >= kMaxMarksPerStep) {
     whole_ = false;
     ++steps_over_limit_;
     return;
   }
-  add_mark(phase, now);
+  add_mark(phase, now, waiting);
 }
 
 void DeviceTimeline::recharge_as_eval(Nanos since) {
@@ -32,18 +32,18 @@ void DeviceTimeline::end_step(std::uint32_t ordinal, NameId phase, Nanos now) {
   if (open_marks_ > 0) ended_.push_back({ordinal, open_marks_, whole_ && room});
   open_marks_ = 0;
   whole_ = room;
-  if (room) add_mark(phase, now);
+  if (room) add_mark(phase, now, false);
   collect();
 }
 
-void DeviceTimeline::add_mark(NameId phase, Nanos now) {
+void DeviceTimeline::add_mark(NameId phase, Nanos now, bool waiting) {
   auto slot = static_cast<DeviceEvents::Slot>(marks_.size());
   if (!free_slots_.empty()) {
     slot = free_slots_.back();
     free_slots_.pop_back();
   }
   events_->record(slot);
-  marks_.push_back({slot, phase, now});
+  marks_.push_back({slot, phase, waiting, now});
   ++open_marks_;
 }
 
@@ -65,16 +65,17 @@ void DeviceTimeline::collect() {
 
 void DeviceTimeline::report(const EndedStep& step) {
   phases_.clear();
+  waits_.clear();
   for (std::size_t i = 0; i < step.marks; ++i) {
-    const format::Word phase = marks_[i].phase;
-    if (phase == kPaused) continue;
-    auto total = std::ranges::find(phases_, phase, &format::Value::name);
-    if (total == phases_.end()) total = phases_.insert(total, {phase, 0});
+    const Mark& mark = marks_[i];
+    if (mark.phase == kPaused) continue;
     // Events on different streams can complete out of order.
-    total->number += static_cast<double>(std::clamp<Nanos>(
-        events_->elapsed(marks_[i].slot, marks_[i + 1].slot), 0, format::PhaseTime::kMaxNs));
+    const Nanos ns = std::clamp<Nanos>(events_->elapsed(mark.slot, marks_[i + 1].slot), 0,
+                                       format::PhaseTime::kMaxNs);
+    add_value(phases_, mark.phase, ns);
+    if (mark.waiting) add_value(waits_, mark.phase, ns);
   }
-  sink_(step.ordinal, phases_);
+  sink_(step.ordinal, phases_, waits_);
 }
 
 }  // namespace stepscope

@@ -23,6 +23,12 @@ class DeviceEvents {
   virtual Nanos elapsed(Slot from, Slot to) = 0;  // Both have completed.
 };
 
+inline void add_value(std::vector<format::Value>& totals, NameId name, Nanos ns) {
+  auto total = std::ranges::find(totals, format::Word{name}, &format::Value::name);
+  if (total == totals.end()) total = totals.insert(total, {name, 0});
+  total->number += static_cast<double>(ns);
+}
+
 // How long the device took over each phase: an event is queued at every change of phase, and
 // read once the device has passed it. The time between two events includes the device's waiting,
 // so `data` here is how long it was starved. Whatever DeviceEvents throws passes through.
@@ -32,13 +38,15 @@ class DeviceTimeline {
   static constexpr std::size_t kMaxMarksPerStep = 2048;
   static constexpr std::size_t kMaxMarksInFlight = 16384;
 
-  using Sink = std::function<void(std::uint32_t ordinal, std::span<const format::Value> phases)>;
+  // The waits are parts of the phases.
+  using Sink = std::function<void(std::uint32_t ordinal, std::span<const format::Value> phases,
+                                  std::span<const format::Value> waits)>;
 
   // Timing begins with the step after the next end_step().
   DeviceTimeline(std::unique_ptr<DeviceEvents> events, Sink sink)
       : events_(std::move(events)), sink_(std::move(sink)) {}
 
-  void change_phase(NameId phase, Nanos now);
+  void change_phase(NameId phase, Nanos now, bool waiting = false);
   void recharge_as_eval(Nanos since);
   void end_step(std::uint32_t ordinal, NameId phase, Nanos now);
 
@@ -57,6 +65,7 @@ class DeviceTimeline {
   struct Mark {
     DeviceEvents::Slot slot;
     NameId phase;  // from here to the next mark
+    bool waiting;  // for other ranks
     Nanos host_ns;
   };
   struct EndedStep {
@@ -65,7 +74,7 @@ class DeviceTimeline {
     bool whole;
   };
 
-  void add_mark(NameId phase, Nanos now);
+  void add_mark(NameId phase, Nanos now, bool waiting);
   void report(const EndedStep& step);
 
   std::unique_ptr<DeviceEvents> events_;
@@ -79,6 +88,7 @@ class DeviceTimeline {
   std::uint64_t steps_over_limit_ = 0;
   std::vector<DeviceEvents::Slot> free_slots_;
   std::vector<format::Value> phases_;
+  std::vector<format::Value> waits_;
 };
 
 }  // namespace stepscope

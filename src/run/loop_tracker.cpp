@@ -59,14 +59,14 @@ LoopTracker::Token LoopTracker::fetch_begin() {
   return token;
 }
 
-void LoopTracker::fetch_end(Token token, Fetched what, std::int64_t samples,
-                            const LoaderInfo* loader) {
+void LoopTracker::fetch_end(Token token, Fetched what, BatchSize size, const LoaderInfo* loader) {
   fetching_ = false;
   const Nanos now = monotonic_ns();
   session_.leave(token, now);
   if (what == Fetched::kBatch) {
     batch_.delivered = true;
-    batch_.samples += samples;
+    batch_.size.samples += size.samples;
+    batch_.size.elements += size.elements;
     if (loader != nullptr) batch_.loader = *loader;
   } else if (what == Fetched::kIterator) {
     batch_.opened_loader = true;
@@ -88,7 +88,8 @@ bool LoopTracker::close_batch(Nanos now) {
     last_eval_end_.reset();
     return true;
   }
-  session_.samples() += static_cast<double>(batch.samples);
+  session_.samples() += static_cast<double>(batch.size.samples);
+  session_.batch_elements() += batch.size.elements;
   if (batch.opened_loader) session_.add_flag(format::kOpenedLoader);
   if (batch.loader) step_loader_ = batch.loader;
   return false;

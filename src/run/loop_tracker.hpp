@@ -24,6 +24,11 @@ struct LoaderInfo {
   bool operator==(const LoaderInfo&) const = default;
 };
 
+struct BatchSize {
+  std::int64_t samples = 0;
+  double elements = 0;  // of its arrays
+};
+
 struct ModuleCall {
   const void* module;
   bool training;  // its mode
@@ -50,7 +55,7 @@ class LoopTracker {
   // Around making a loader's iterator, and around each next().
   enum class Fetched { kBatch, kIterator, kNothing };
   Token fetch_begin();
-  void fetch_end(Token token, Fetched what, std::int64_t samples, const LoaderInfo* loader);
+  void fetch_end(Token token, Fetched what, BatchSize size, const LoaderInfo* loader);
 
   // Whether a module that is called now is a root.
   bool wants_forward() const;
@@ -82,6 +87,11 @@ class LoopTracker {
   // number of phases does not grow with the model.
   Token communication_begin();
 
+  // Any such wait, in whatever phase. As Session::begin_wait().
+  bool wait_begin() {
+    return started_ && session_.on_training_thread() && session_.begin_wait(monotonic_ns(), false);
+  }
+
   // The script's own calls. Its first step() replaces automatic steps from then on.
   void prepare_user_phase();
   void step(NamedNumbers work);
@@ -98,7 +108,7 @@ class LoopTracker {
   // and no training.
   struct Batch {
     std::optional<PhaseStack::Mark> start;  // nothing without a fetch
-    std::int64_t samples = 0;
+    BatchSize size;
     std::optional<LoaderInfo> loader;
     bool opened_loader = false;
     bool delivered = false;

@@ -29,6 +29,7 @@ class PhaseStack {
     const bool absorbed = is_absorbing(outer.charged) && name != kPaused;
     *top_ = {now, ++last_token_, name, absorbed ? outer.charged : name};
     ring_.set_phase(top_->charged);
+    note_movement(name, now);
     return last_token_;
   }
 
@@ -37,6 +38,7 @@ class PhaseStack {
       return leave_early(token);
     }
     charge(now);
+    note_movement(top_->name, now);
     do {
       if (top_->charged != kPaused) {
         ring_.push(top_->start, format::PhaseTime::of(top_->name, now - top_->start));
@@ -99,6 +101,11 @@ class PhaseStack {
     NameId name;
     NameId charged;
   };
+
+  // A loop that is stuck may still make garbage.
+  void note_movement(NameId name, Nanos now) noexcept {
+    if (name != kGc) ring_.set_moved(now);
+  }
 
   void leave_early(Token token) noexcept;
   void add_name(NameId name);

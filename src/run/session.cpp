@@ -61,6 +61,7 @@ Session::Session(SessionOptions options)
       step_start_(monotonic_ns()),
       stack_(recorder_.ring(), step_start_) {
   recorder_.ring().set_step(step_);
+  recorder_.ring().set_step_start(step_start_);
 }
 
 void Session::open_files() {
@@ -148,8 +149,9 @@ void Session::advance_device(Nanos now) {
       auto events = options_.find_device();
       if (!events) return;
       device_ = std::make_unique<DeviceTimeline>(
-          std::move(events), [this](std::uint32_t ordinal, std::span<const format::Value> phases) {
+          std::move(events), [this](std::uint32_t ordinal, auto phases, auto waits) {
             recorder_.write_values(Kind::kDevicePhases, ordinal, phases);
+            recorder_.write_values(Kind::kDeviceWaits, ordinal, waits);
           });
     }
     device_->end_step(ordinal_ - 1, stack_.current(), now);
@@ -166,10 +168,35 @@ void Session::set_capturing(bool capturing) {
   if (device_) device_->set_capturing(capturing);
 }
 
+bool Session::begin_wait(Nanos now, bool on_device) noexcept {
+  if (!is_live() || wait_start_) return false;
+  wait_start_ = now;
+  wait_phase_ = stack_.current();
+  recorder_.ring().set_moved(now);
+  recorder_.ring().set_flag(format::kWaiting, true);
+  if (device_ && on_device) with_device([&] { device_->change_phase(wait_phase_, now, true); });
+  return true;
+}
+
+void Session::end_wait(Nanos now, bool failed) {
+  const auto start = std::exchange(wait_start_, std::nullopt);
+  if (!is_live() || !start) return;
+  EventRing& ring = recorder_.ring();
+  if (failed) ring.set_flag(format::kWaitFailed, true);
+  ring.set_flag(format::kWaiting, false);
+  ring.set_moved(now);
+  // All of `communication` is a wait, so that needs no record.
+  if (wait_phase_ != kCommunication && wait_phase_ != kPaused) {
+    add_value(waits_, wait_phase_, now - *start);
+  }
+}
+
 void Session::begin_first_step(Nanos now) {
   stack_.charge(now);
   stack_.take_totals(phases_);
+  waits_.clear();
   step_start_ = now;
+  recorder_.ring().set_step_start(now);
 }
 
 void Session::outside_steps(const std::function<void()>& work) {
@@ -196,6 +223,7 @@ void Session::end_step(Nanos now, NamedNumbers work) {
   stack_.take_totals(phases_);
   if (open_windows_ > 0) flags_ |= format::kProfiled;
   recorder_.write_step({step_, step_start_, ordinal_, flags_, 0, 0}, phases_, scratch_.known);
+  write_step_extras();
   step_start_ = now;
 
   open();
@@ -206,7 +234,10 @@ void Session::end_step(Nanos now, NamedNumbers work) {
 
   ++ordinal_;
   last_step_ = step_;
+  recorder_.ring().set_step_start(now);
   recorder_.ring().set_step(++step_);
+  recorder_.ring().set_flag(format::kWaitFailed, false);
+  waits_.clear();
   flags_ = 0;
   samples_ = 0;
   exception_ = nullptr;
@@ -215,6 +246,17 @@ void Session::end_step(Nanos now, NamedNumbers work) {
   unannounced_ = true;
   if (troubles_->has_notes()) write_notes();
   advance_device(now);
+}
+
+void Session::write_step_extras() {
+  recorder_.write_values(Kind::kWaits, ordinal_, waits_);
+  const format::Value elements{kOther, std::clamp(std::exchange(batch_elements_, 0), 0.0,
+                                                  double{format::PhaseTime::kMaxNs})};
+  if (std::exchange(written_elements_, elements.number) != elements.number) {
+    recorder_.write_values(Kind::kBatchSize, ordinal_, {&elements, 1});
+  }
+  ended_size_ = elements.number;
+  for (const format::Value& work : scratch_.known) ended_size_ += work.number;
 }
 
 void Session::describe_step_to_observers() {
@@ -300,6 +342,17 @@ std::vector<fs::path> Session::saved_windows() const {
 
 void Session::write_fact(std::string_view key, std::string_view value) {
   if (is_live()) recorder_.write_fact(key, value);
+}
+
+std::shared_ptr<FetchBoard> Session::open_fetch_board() {
+  if (board_ || !is_live() || discarding_) return board_;
+  try {
+    board_ = std::make_shared<FetchBoard>();
+    published_board_ = board_.get();
+  } catch (const Error& error) {
+    trouble(kDiskTopic, fmt::format("the loader's workers are not recorded: {}", error.what()));
+  }
+  return board_;
 }
 
 void Session::trouble(const std::string& topic, const std::string& message) {

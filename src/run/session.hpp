@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "record/fetch_board.hpp"
 #include "record/recorder.hpp"
 #include "run/device_timeline.hpp"
 #include "run/observers.hpp"
@@ -123,6 +124,11 @@ class Session {
   void set_capturing(bool capturing);
   bool is_capturing() const { return capturing_; }
 
+  // Around a wait for other ranks. Its time stays in the phase that is open, and is also recorded
+  // apart. If the first returns false, there must be no end.
+  bool begin_wait(Nanos now, bool on_device) noexcept;
+  void end_wait(Nanos now, bool failed);
+
   // Runs `work` of ours so that its time belongs to no step.
   void outside_steps(const std::function<void()>& work);
 
@@ -154,8 +160,18 @@ class Session {
   std::int64_t step_from_any_thread() { return recorder_.ring().step(); }
   std::uint32_t steps_ended() const { return ordinal_; }
 
+  // For StepListener::on_step_ending().
+  struct EndedStep {
+    std::span<const format::PhaseTime> phases;
+    std::span<const format::Value> waits;
+    double size;  // grows with its work and its batches, in no unit
+    std::uint8_t flags;
+  };
+  EndedStep ended_step() const { return {phases_, waits_, ended_size_, flags_}; }
+
   // Of the step in progress.
   double& samples() { return samples_; }
+  double& batch_elements() { return batch_elements_; }
   void add_flag(format::StepFlag flag) { flags_ |= flag; }
   Metrics& metrics() { return metrics_; }
 
@@ -205,6 +221,15 @@ class Session {
 
   void write_fact(std::string_view key, std::string_view value);
 
+  // For the session's helpers, on the training thread while it is live.
+  Recorder& recorder() { return recorder_; }
+
+  // Makes the board for loader workers, once. Null if there can be none.
+  std::shared_ptr<FetchBoard> open_fetch_board();
+
+  // For any thread. Null until that has been done.
+  const FetchBoard* fetch_board() const { return published_board_.load(); }
+
   // One of our own failures: a warning for each topic, and a line in the report.
   void trouble(const std::string& topic, const std::string& message);
 
@@ -236,6 +261,7 @@ class Session {
   Token enter_new(std::string_view name, Nanos now);
   void warn_of_too_many_names();
   void write_notes();
+  void write_step_extras();
   void describe_step_to_observers();
   std::int64_t step_at_hand();
   void open_files();
@@ -272,6 +298,14 @@ class Session {
   Nanos step_start_;
   std::uint8_t flags_ = 0;
   double samples_ = 0;
+  double batch_elements_ = 0;
+  double written_elements_ = 0;
+  double ended_size_ = 0;
+  std::optional<Nanos> wait_start_;
+  NameId wait_phase_ = kOther;
+  std::vector<format::Value> waits_;
+  std::shared_ptr<FetchBoard> board_;
+  std::atomic<const FetchBoard*> published_board_ = nullptr;
   const void* exception_ = nullptr;
   NameId exception_phase_ = kOther;
   Metrics metrics_;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/units.hpp"
+#include "trace/worker_tracks.hpp"
 
 namespace stepscope {
 
@@ -45,6 +46,10 @@ Capture::Written write_trace(const Window& window, Output& output) {
     for (const Window::Phase& phase : window.phases) {
       trace.span(track, "phase", phase.name, phase.start_ns, phase.duration_ns,
                  [](JsonWriter& /*no_arguments*/) {});
+    }
+    WorkerTracks workers(trace, ::getpid());
+    for (const format::Fetch& fetch : window.fetches) {
+      workers.add(fetch.worker, fetch.pid, fetch.start_ns, fetch.duration_ns, fetch.samples);
     }
   });
   return written;

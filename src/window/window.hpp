@@ -23,7 +23,8 @@ struct Window {
   Nanos opened_ns = 0;  // monotonic
   Nanos pause_ns = 0;   // that opening and closing it took
   TraceWriter::Header metadata = {};
-  std::vector<Phase> phases = {};  // of the run that it is part of
+  std::vector<Phase> phases = {};           // of the run that it is part of
+  std::vector<format::Fetch> fetches = {};  // the same; in Unix time
 };
 
 // The warning for a window that outgrew its buffers.

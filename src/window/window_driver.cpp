@@ -7,6 +7,27 @@
 #include "window/schedule.hpp"
 
 namespace stepscope {
+namespace {
+
+// Drivers are used one at a time: on the training thread, or under the GIL.
+std::vector<WindowDriver*>& all_drivers() {
+  static auto* drivers = new std::vector<WindowDriver*>;
+  return *drivers;
+}
+
+}  // namespace
+
+WindowDriver::WindowDriver(Schedule schedule, std::shared_ptr<EngineSource> engines, Client& client,
+                           bool marks, Standing standing)
+    : schedule_(std::move(schedule)),
+      engines_(std::move(engines)),
+      client_(client),
+      marks_(marks),
+      standing_(standing) {
+  all_drivers().push_back(this);
+}
+
+WindowDriver::~WindowDriver() { std::erase(all_drivers(), this); }
 
 Action WindowDriver::action_at(Position position) {
   if (!asked_ || asked_->first != position) {
@@ -59,9 +80,21 @@ void WindowDriver::enter(Action action) {
   if (marks_) attempt([&] { engine_->begin_step(position_->step); });
 }
 
+bool WindowDriver::claim_process() {
+  const auto found = std::ranges::find_if(all_drivers(), [&](const WindowDriver* other) {
+    return other->engine_ && other->standing_ != standing_;
+  });
+  if (found == all_drivers().end()) return true;
+  WindowDriver& yielding = standing_ == Standing::kUnplanned ? *this : **found;
+  yielding.client_.on_failure("the job's own schedule has a window in those steps");
+  if (&yielding != this) yielding.finish(Tail::kCut);
+  return &yielding != this;
+}
+
 void WindowDriver::prepare() {
   state_ = State::kPrepared;
   window_ = {};
+  if (!claim_process()) return;
   client_.pause([&] {
     const Nanos start = monotonic_ns();
     try {

@@ -34,12 +34,15 @@ class WindowDriver {
     bool operator==(const Position&) const = default;
   };
 
+  // A process records one window at a time. One that was not planned gives way to one that was.
+  enum class Standing { kPlanned, kUnplanned };
+
   // Without `marks`, steps are not marked in the trace.
-  WindowDriver(Schedule schedule, std::shared_ptr<EngineSource> engines, Client& client, bool marks)
-      : schedule_(std::move(schedule)),
-        engines_(std::move(engines)),
-        client_(client),
-        marks_(marks) {}
+  WindowDriver(Schedule schedule, std::shared_ptr<EngineSource> engines, Client& client, bool marks,
+               Standing standing = Standing::kPlanned);
+  WindowDriver(const WindowDriver&) = delete;
+  WindowDriver& operator=(const WindowDriver&) = delete;
+  ~WindowDriver();
 
   // The schedule is asked once for each position.
   Action action_at(Position position);
@@ -68,6 +71,7 @@ class WindowDriver {
   enum class State { kIdle, kPrepared, kRecording };
 
   void enter(Action action);
+  bool claim_process();
   void prepare();
   void open();
   void close(bool complete, Tail tail);
@@ -80,6 +84,7 @@ class WindowDriver {
   std::shared_ptr<EngineSource> engines_;
   Client& client_;
   bool marks_;
+  Standing standing_;
 
   std::optional<std::pair<Position, Action>> asked_;
   std::optional<Position> position_;

@@ -59,10 +59,15 @@ void WindowSinks::describe(Window& window) const {
     window.phases.push_back(
         {std::string(session_.name_of(span.time.name())), span.start_ns + offset, span.time.ns()});
   }
+  if (const FetchBoard* board = session_.fetch_board()) {
+    window.fetches = board->fetches_since(window.opened_ns);
+    for (format::Fetch& fetch : window.fetches) fetch.start_ns += offset;
+  }
 }
 
 void WindowSinks::add(const std::shared_ptr<const Window>& window, std::int64_t first_step,
-                      std::int64_t last_step, Nanos pause_ns) {
+                      std::int64_t last_step, Nanos pause_ns,
+                      std::function<void(const fs::path&)> afterwards) {
   format::WindowRecord record{.first_step = first_step,
                               .last_step = last_step,
                               .pause_ns = pause_ns,
@@ -73,8 +78,10 @@ void WindowSinks::add(const std::shared_ptr<const Window>& window, std::int64_t 
                               .reserved = 0};
   session_.write_window(record);
   const fs::path dir = session_.attempt_dir();
-  queue_.add([this, window, path = dir.empty() ? dir : format::window_path(dir, record.number)] {
+  queue_.add([this, window, afterwards = std::move(afterwards),
+              path = dir.empty() ? dir : format::window_path(dir, record.number)] {
     guard("window", "a window cannot be saved", [&] { store(*window, path); });
+    if (afterwards) afterwards(path);
   });
 }
 

@@ -32,9 +32,11 @@ class WindowSinks {
   // Adds what the run knows of the window's time. Call it first, before anything may read it.
   void describe(Window& window) const;
 
-  // The steps are the run's, which a window that has its own count does not know.
+  // The steps are the run's, which a window that has its own count does not know. Another thread
+  // calls `afterwards` with the place in the run at which the window should now be.
   void add(const std::shared_ptr<const Window>& window, std::int64_t first_step,
-           std::int64_t last_step, Nanos pause_ns);
+           std::int64_t last_step, Nanos pause_ns,
+           std::function<void(const fs::path&)> afterwards = {});
 
   void start() { queue_.start(); }
   void finish();

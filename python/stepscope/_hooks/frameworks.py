@@ -33,6 +33,12 @@ _HOOKED: list[_Hooked] = [
         for package in ("lightning.pytorch", "pytorch_lightning")
         for module, owner, names, kind in _LIGHTNING
     ),
+    (
+        "torch.distributed.pipelining.stage",
+        "_PipelineStageBase",
+        "forward_one_chunk",
+        "pipeline_stage",
+    ),
     ("transformers.trainer", "Trainer", "_evaluate", "evaluation"),
     ("transformers.trainer", "Trainer", "_save_checkpoint", "checkpoint"),
     ("megatron.training.training", "", "evaluate", "evaluation"),

@@ -7,7 +7,7 @@ from types import ModuleType
 
 from .. import _core
 from .._startup._stepscope_launch import leave_note
-from . import optimizer
+from . import optimizer, workers
 from .patches import Patches
 
 
@@ -39,6 +39,10 @@ def _backward(patches: Patches, torch: ModuleType) -> None:
 def _collectives(patches: Patches, torch: ModuleType) -> None:
     if torch.distributed.is_available():
         patches.wrap(torch._C._distributed_c10d.Work, "wait", "communication")
+        # DistributedDataParallel hands out its buffers before each forward pass.
+        patches.wrap(torch.distributed, "_broadcast_coalesced", "wait_within")
+        for method in ("send", "recv"):
+            patches.wrap(torch.distributed.ProcessGroup, method, "point_to_point")
 
 
 def _save(patches: Patches, torch: ModuleType) -> None:
@@ -71,6 +75,7 @@ def _graphs(patches: Patches, torch: ModuleType) -> None:
 PLACES: list[tuple[str, str, Callable[[Patches, ModuleType], None]]] = [
     ("torch", "tensors", _essentials),
     ("torch", "data loading", _data),
+    ("torch", "loader workers", workers.place),
     ("torch", "forward passes", _forward),
     ("torch", "backward passes", _backward),
     ("torch", "optimizer steps", optimizer.place),

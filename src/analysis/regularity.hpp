@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/clock.hpp"
+
+namespace stepscope {
+
+// Tells what comes every so many steps, as evaluation does, from what came once or out of turn.
+class Regularity {
+ public:
+  struct Occurrence {
+    std::int64_t step;
+    Nanos ns;
+  };
+
+  // `first_step` is the attempt's, from which a period may count.
+  Regularity(std::vector<Occurrence> occurrences, std::int64_t first_step);
+
+  // Whether it came in its turn, and took about as long as the others.
+  bool is_routine(Occurrence occurrence) const;
+
+ private:
+  bool has_one_near(std::int64_t step, std::int64_t tolerance) const;
+
+  std::vector<std::int64_t> steps_;  // rising
+  std::int64_t period_ = 0;          // 0 if there is none
+  Nanos usual_ns_ = 0;
+};
+
+}  // namespace stepscope

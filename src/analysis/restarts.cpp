@@ -1,0 +1,94 @@
+#include "analysis/restarts.hpp"
+
+#include <algorithm>
+
+#include "analysis/digest.hpp"
+#include "analysis/ranking.hpp"
+#include "base/step_range.hpp"
+
+namespace stepscope {
+namespace {
+
+// Adds a range to others that rise and do not touch.
+void cover(std::vector<StepRange>& ranges, StepRange range) {
+  std::erase_if(ranges, [&](const StepRange& other) {
+    if (other.end < range.start || range.end < other.start) return false;
+    range = {std::min(range.start, other.start), std::max(range.end, other.end)};
+    return true;
+  });
+  ranges.insert(std::ranges::upper_bound(ranges, range.start, {}, &StepRange::start), range);
+}
+
+RestartLoss loss_of(const Recording& attempt, const Recording& next,
+                    std::span<const StepRange> done_later) {
+  RestartLoss loss;
+  for (const Step& step : attempt.steps) {
+    const auto range = std::ranges::upper_bound(done_later, step.step, {}, &StepRange::end);
+    if (range == done_later.end() || !range->contains(step.step)) continue;
+    ++loss.repeated_steps;
+    add_saturating(loss.repeated_ns, step.duration_ns);
+  }
+  if (!attempt.vitals) return loss;
+  if (const auto& pulse = attempt.vitals->pulse; pulse && attempt.failure) {
+    loss.unfinished_ns = std::max<Nanos>(pulse->beat_ns - pulse->step_start_ns, 0);
+  }
+  const auto born = next.facts.number(format::fact::kProcessStart);
+  const auto offset = next.facts.number(format::fact::kWallOffset);
+  if (Nanos born_wall = 0; born && offset && !__builtin_add_overflow(*born, *offset, &born_wall)) {
+    loss.down_ns =
+        std::max(born_wall, attempt.vitals->heartbeat_wall_ns) - attempt.vitals->heartbeat_wall_ns;
+  }
+  return loss;
+}
+
+}  // namespace
+
+std::vector<std::optional<RestartLoss>> find_restart_losses(std::span<const Recording> attempts) {
+  std::vector<std::optional<RestartLoss>> losses(attempts.size());
+  std::vector<StepRange> done_later;
+  const Recording* next = nullptr;
+  for (std::size_t i = attempts.size(); i-- > 0;) {
+    const Recording& attempt = attempts[i];
+    if (attempt.stage() != "train") continue;
+    if (next != nullptr) losses[i] = loss_of(attempt, *next, done_later);
+    next = &attempt;
+    if (attempt.steps.empty() || attempt.steps.back().step < attempt.steps.front().step) continue;
+    cover(done_later, {attempt.steps.front().step, attempt.steps.back().step + 1});
+  }
+  return losses;
+}
+
+Nanos Restarts::lost_ns() const {
+  Nanos lost = startup_ns;
+  for (const Nanos ns : {loss.repeated_ns, loss.unfinished_ns, loss.down_ns})
+    add_saturating(lost, ns);
+  return lost;
+}
+
+std::optional<Restarts> sum_restarts(std::span<const RankDigest> ranks) {
+  const auto count_restarts = [](const RankDigest& rank) {
+    return std::ranges::count_if(rank.attempts,
+                                 [](const AttemptDigest& each) { return each.loss.has_value(); });
+  };
+  const RankDigest& rank = *std::ranges::max_element(ranks, {}, count_restarts);
+  if (rank.is_traced || count_restarts(rank) == 0) return std::nullopt;
+  Restarts restarts{rank.rank, count_restarts(rank), 0, {}, rank.all.duration_ns};
+  bool restarted = false;
+  for (const AttemptDigest& attempt : rank.attempts) {
+    add_saturating(restarts.total_ns, attempt.startup_ns.value_or(0));
+    if (restarted && !attempt.facts.contains(format::fact::kStage))
+      add_saturating(restarts.startup_ns, attempt.startup_ns.value_or(0));
+    if (!attempt.loss) continue;
+    restarted = true;
+    restarts.loss.repeated_steps += attempt.loss->repeated_steps;
+    for (const auto part :
+         {&RestartLoss::repeated_ns, &RestartLoss::unfinished_ns, &RestartLoss::down_ns}) {
+      add_saturating(restarts.loss.*part, (*attempt.loss).*part);
+    }
+  }
+  add_saturating(restarts.total_ns, restarts.loss.unfinished_ns);
+  add_saturating(restarts.total_ns, restarts.loss.down_ns);
+  return restarts;
+}
+
+}  // namespace stepscope

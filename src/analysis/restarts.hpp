@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "format/recording.hpp"
+
+namespace stepscope {
+
+// What it cost that an attempt was followed by another.
+struct RestartLoss {
+  std::int64_t repeated_steps = 0;  // that later attempts did again
+  Nanos repeated_ns = 0;            // that this one had spent on them
+  Nanos unfinished_ns = 0;          // from its last step to its last sign of life
+  Nanos down_ns = 0;                // from then to the next process's start, by the wall clock
+};
+
+// Beside `attempts`. Nothing for the last that trains, nor for one that only validates.
+std::vector<std::optional<RestartLoss>> find_restart_losses(std::span<const Recording> attempts);
+
+struct RankDigest;
+
+struct Restarts {
+  int rank;  // by which they were counted
+  std::int64_t count;
+  Nanos startup_ns;  // of the attempts after the first
+  RestartLoss loss;
+  Nanos total_ns;  // that the job has taken, with all this
+
+  Nanos lost_ns() const;
+};
+
+// Nothing if the job was started once.
+std::optional<Restarts> sum_restarts(std::span<const RankDigest> ranks);
+
+}  // namespace stepscope

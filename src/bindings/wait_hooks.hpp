@@ -1,0 +1,21 @@
+// Hooks that see a rank wait for others, and that learn which ranks can be compared.
+#pragma once
+
+#include "bindings/hook_type.hpp"
+
+namespace stepscope::bindings {
+
+// Work.wait(), which is `communication` unless it is inside a pass.
+nb::object communication(PySession* owner, const HookCall& call);
+
+// A wait that stays part of its phase.
+nb::object wait_within(PySession* owner, const HookCall& call);
+
+// Runs a backward pass, and counts as a wait all that follows the end of its graph. That is where
+// DistributedDataParallel waits for the other ranks' gradients.
+nb::object backward_with_arrival(PySession& owner, const HookCall& call);
+
+nb::object point_to_point(PySession* owner, const HookCall& call);
+nb::object pipeline_stage(PySession* owner, const HookCall& call);
+
+}  // namespace stepscope::bindings

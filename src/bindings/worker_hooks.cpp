@@ -1,0 +1,83 @@
+#include "bindings/worker_hooks.hpp"
+
+#include <fmt/format.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "bindings/py_interpreter.hpp"
+
+namespace stepscope::bindings {
+namespace {
+
+struct WorkerState {
+  std::shared_ptr<FetchBoard> board;  // A forked worker inherits it.
+  std::optional<pthread_t> thread;    // only in a worker
+  bool fetching = false;              // A data set may hold loaders of its own.
+};
+
+WorkerState& worker_state() {
+  static auto* worker = new WorkerState;
+  return *worker;
+}
+
+// Returns whether there is a board to write to.
+bool join_board(const std::optional<std::string>& address, int number) {
+  WorkerState& worker = worker_state();
+  try {
+    if (address) worker.board = std::make_shared<FetchBoard>(*address);
+  } catch (const Error&) {
+    return false;  // The report says that it knows nothing of the workers.
+  }
+  if (!worker.board) return false;
+  worker.board->join(number);
+  worker.thread = ::pthread_self();
+  worker.fetching = false;
+  return true;
+}
+
+// For a second thread of the worker.
+void post_stack_if_stuck() {
+  const WorkerState& worker = worker_state();
+  const Nanos since = worker.board->fetching_since();
+  if (since == 0 || !worker.thread || monotonic_ns() - since < kSecond / 2) return;
+  constexpr std::size_t kInnermost = 20;
+  const auto frames = python_threads(*worker.thread, true).front().frames;
+  const auto shown = std::span(frames).last(std::min(frames.size(), kInnermost));
+  worker.board->post_stack(since, fmt::format("{}", fmt::join(shown, "\n")));
+}
+
+}  // namespace
+
+// fetch(fetcher, the index of a sample or a list of them)
+nb::object worker_fetch(PySession* /*owner*/, const HookCall& call) {
+  WorkerState& worker = worker_state();
+  if (worker.thread != ::pthread_self() || worker.fetching) return call.proceed();
+  worker.fetching = true;
+  worker.board->begin_fetch();
+  nb::object batch = call.proceed();
+  const nb::handle indices = call.positional(1);
+  const bool listed = indices.is_valid() && PyList_Check(indices.ptr());
+  worker.board->end_fetch(!batch.is_valid() ? 0 : listed ? PyList_GET_SIZE(indices.ptr()) : 1);
+  worker.fetching = false;
+  return batch;
+}
+
+void prepare_for_workers(Session& session) {
+  WorkerState& worker = worker_state();
+  if (!worker.thread) worker.board = session.open_fetch_board();
+}
+
+void bind_workers(nb::module_& module) {
+  module.def("fetch_board_address", []() -> std::optional<std::string> {
+    const WorkerState& worker = worker_state();
+    return worker.board && !worker.thread ? std::optional(worker.board->address()) : std::nullopt;
+  });
+  module.def("join_fetch_board", join_board, nb::arg("address").none(), nb::arg("worker"));
+  module.def("post_stack_if_stuck", post_stack_if_stuck);
+  module.def("leave_fetch_board", [] { worker_state().board->leave(); });
+  module.def("forget_fetch_board", [] {
+    if (!worker_state().thread) worker_state().board.reset();
+  });
+}
+
+}  // namespace stepscope::bindings

@@ -1,0 +1,148 @@
+#include "format/events_reader.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "base/host.hpp"
+#include "base/text.hpp"
+#include "format/file_header.hpp"
+#include "format/stall_file.hpp"
+
+namespace stepscope::format {
+namespace {
+
+// Generous, because it is compared across hosts and seen through a network file system's cache.
+constexpr Nanos kHeartbeatPatience = 30 * kSecond;
+
+template <std::size_t Size>
+std::string text_of(const std::array<char, Size>& field) {
+  return {field.data(), ::strnlen(field.data(), Size)};
+}
+
+std::vector<Span> read_spans(const File& file, const StatusPage& page) {
+  const std::uint64_t written = page.header.committed;
+  std::vector<Span> ring((std::max(file.size(), sizeof page) - sizeof page) / sizeof(Span));
+  file.read_at(sizeof page, ring.data(), ring.size() * sizeof(Span));
+  // Leave out the slots that a live writer has reused meanwhile, and the one it may be filling.
+  const auto now = read_header(file, kEventsMagic).value_or(page.header);
+  const std::uint64_t reached = std::max(now.committed, written);
+  const std::uint64_t oldest = reached < kRingCapacity ? 0 : reached - kRingCapacity + 1;
+  std::vector<Span> spans;
+  for (std::uint64_t n = oldest; n < written; ++n) {
+    if (n % kRingCapacity < ring.size()) spans.push_back(ring[n % kRingCapacity]);
+  }
+  return spans;
+}
+
+StatusPage read_page(const File& file) {
+  StatusPage page{};
+  if (!read_header(file, kEventsMagic) || file.read_at(0, &page, sizeof page) < sizeof page) {
+    throw Error(file.path().string() + " is cut short");
+  }
+  if (!is_step_number(page.step) || page.heartbeat_wall_ns < 0) {
+    throw Error(file.path().string() + " is damaged");
+  }
+  return page;
+}
+
+State judge_state(const StatusPage& page, std::optional<bool> alive, bool here) {
+  if (page.outcome == Outcome::kFailed) return State::kFailed;
+  if (page.outcome != Outcome::kOpen) return State::kFinished;
+  if (alive.value_or(false)) return State::kRunning;
+  // A lock may not be visible from another host.
+  if (here && alive.has_value()) return State::kKilled;
+  if (std::abs(wall_ns() - page.heartbeat_wall_ns) < kHeartbeatPatience) return State::kRunning;
+  return here ? State::kKilled : State::kUnreachable;
+}
+
+bool has_pulse(const StatusPage& page) {
+  const auto [beat, moved, step_start, pace] = page.pulse;
+  return (page.flags & kHasPulse) != 0 &&
+         std::ranges::all_of(std::array{beat, moved, step_start, pace}, is_time_of_day);
+}
+
+Vitals vitals_of(const StatusPage& page, bool here, const Recording& recording) {
+  Vitals vitals;
+  vitals.step = page.step;
+  if (page.phase < recording.names.size()) vitals.phase = recording.names[page.phase];
+  vitals.heartbeat_wall_ns = page.heartbeat_wall_ns;
+  vitals.heartbeat_age_ns = std::max<Nanos>(wall_ns() - page.heartbeat_wall_ns, 0);
+  if (!has_pulse(page)) return vitals;
+
+  Pulse& pulse = vitals.pulse.emplace(page.pulse);
+  pulse.beat_ns = std::max(pulse.beat_ns, pulse.moved_ns);
+  vitals.waiting = (page.flags & kWaiting) != 0;
+  vitals.wait_failed = (page.flags & kWaitFailed) != 0;
+  Nanos idle = pulse.beat_ns - pulse.moved_ns;
+  // Only this host's clock can say for how long a heart has not beaten.
+  if (recording.state == State::kRunning && here) {
+    vitals.heartbeat_age_ns = std::max<Nanos>(monotonic_ns() - pulse.beat_ns, 0);
+    idle += vitals.heartbeat_age_ns;
+  }
+  vitals.idle_ns = idle;
+  if (recording.state == State::kFinished) return vitals;
+  // An exception moves the thread once more, as when it ends a wait that has timed out.
+  const bool unwound = recording.state == State::kFailed || vitals.wait_failed;
+  if (idle < kSecond / 2 && !unwound) return vitals;
+  if (auto stored = read_stall(recording.dir);
+      stored && stored->step == page.step && (unwound || stored->moved_ns == pulse.moved_ns)) {
+    vitals.stall = std::move(stored->stall);
+  }
+  return vitals;
+}
+
+}  // namespace
+
+Events read_events(WithSpans with_spans, Recording& recording) {
+  Events events{is_alive(recording.dir), {}};
+  try {
+    const File file(recording.dir / kEventsFile, O_RDONLY);
+    events.page = read_page(file);
+    if (with_spans == WithSpans::kYes) recording.spans = read_spans(file, *events.page);
+  } catch (const NewerFormat&) {
+    throw;
+  } catch (const Error& error) {
+    recording.warnings.push_back(fmt::format("{}, so how it ended is not known", error.what()));
+  }
+  return events;
+}
+
+void apply_events(const Events& events, Recording& recording) {
+  if (!events.page) {
+    if (!events.alive.value_or(false)) return;
+    recording.state = State::kRunning;
+    if (recording.steps.empty()) recording.warnings.clear();  // It is creating its files.
+    return;
+  }
+  const StatusPage& page = *events.page;
+  const bool here = recording.facts.text(fact::kHost) == host_name();
+  recording.state = judge_state(page, events.alive, here);
+  recording.replaced = page.outcome == Outcome::kReplaced;
+  recording.lost_records = page.lost_records;
+  if (page.trouble[0] != '\0') recording.warnings.push_back(text_of(page.trouble));
+  const Vitals& vitals = recording.vitals.emplace(vitals_of(page, here, recording));
+  if (recording.state == State::kFinished || recording.state == State::kRunning) return;
+
+  Failure failure{std::string(to_string(recording.state)), page.step, vitals.phase, {}};
+  if (recording.state == State::kFailed) {
+    failure.kind = text_of(page.failure_kind);
+    failure.message = text_of(page.failure_message);
+  } else if (const auto signal = read_small_file(recording.dir / kSignalFile)) {
+    recording.state = State::kKilled;
+    failure.kind = to_string(State::kKilled);
+    failure.signal = trim(*signal).substr(0, 32);
+  }
+  recording.failure = std::move(failure);
+}
+
+std::optional<Nanos> read_heartbeat(const fs::path& attempt_dir) {
+  try {
+    return read_page(File(attempt_dir / kEventsFile, O_RDONLY)).heartbeat_wall_ns;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace stepscope::format

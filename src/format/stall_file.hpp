@@ -1,0 +1,21 @@
+// The stall file, for its writer and its readers.
+#pragma once
+
+#include "format/recording.hpp"
+
+namespace stepscope::format {
+
+struct StoredStall {
+  std::int64_t step;
+  Nanos moved_ns;
+  Stall stall;
+};
+
+// Stores the `number`-th stall of an attempt in place of the one before the last. Lines that find
+// no room are left out. Throws Error.
+void write_stall(const File& file, std::uint64_t number, const StoredStall& stored);
+
+// The latest that is whole.
+std::optional<StoredStall> read_stall(const fs::path& attempt_dir);
+
+}  // namespace stepscope::format

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "format/layout.hpp"
+#include "format/stall_file.hpp"
+#include "live/stack_reader.hpp"
+#include "run/session.hpp"
+
+namespace stepscope {
+
+// Stores what the process is doing once its training thread has stood still for a second, and
+// again at growing intervals. It is the watchdog thread's.
+class StallKeeper {
+ public:
+  // `stacks` is null without an interpreter.
+  StallKeeper(Session& session, StackReader* stacks)
+      : session_(session), stacks_(stacks), path_(session.attempt_dir() / format::kStallFile) {}
+
+  // Throws Error.
+  void check(Nanos now);
+
+ private:
+  void take_answer(const StackReader::Sample& sample);
+  void store(Nanos now, bool answered);
+
+  Session& session_;
+  StackReader* stacks_;
+  fs::path path_;
+  File file_;
+  std::uint64_t stored_ = 0;
+
+  // Of the time since the training thread last moved.
+  Nanos moved_ns_ = 0;
+  Nanos due_ns_ = 0;
+  std::optional<Nanos> asked_ns_;
+  Stall known_;
+};
+
+}  // namespace stepscope
