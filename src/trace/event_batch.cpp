@@ -56,6 +56,11 @@ std::string_view without_trailing_space(std::string_view text) {
   return text;
 }
 
+// A trace that passed through a data frame has 12.0 for 12.
+std::string_view without_point_zero(std::string_view number) {
+  return number.ends_with(".0") ? number.substr(0, number.size() - 2) : number;
+}
+
 // A place in simdjson's index of a text's tokens. Two more entries follow the last, both at the
 // padding, which is no valid token: so a walk that stops at the first error stays inside.
 struct Tokens {
@@ -277,8 +282,7 @@ class EventBatch::Parser {
     }
     std::string_view text;
     const bool valid = read(tokens, 3, text);
-    // A trace that passed through a data frame has 12.0 for 12.
-    integer = parse_integer(text.ends_with(".0") ? text.substr(0, text.size() - 2) : text);
+    integer = parse_integer(without_point_zero(text));
     return valid;
   }
 
@@ -291,11 +295,11 @@ class EventBatch::Parser {
       if (has_escapes_ && text.find('\\') != std::string_view::npos) text = unescape(quoted);
       return true;
     }
-    if (const std::size_t length = PlainNumber(start).length(); length > 0) {
-      text = {tokens.take(), length};
+    if (const PlainNumber number(start); number.is_integer()) {
+      text = {tokens.take(), number.length()};
       return true;
     }
-    text = *start <= '9' ? Tokens(tokens).take_whole() : std::string_view();
+    text = *start <= '9' ? without_point_zero(Tokens(tokens).take_whole()) : std::string_view();
     return check_value(tokens, depth);
   }
 

@@ -3,6 +3,7 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "base/text.hpp"
@@ -17,15 +18,18 @@ std::string string_of(Element element) {
   return element.get(text) == simdjson::SUCCESS ? std::string(text) : std::string();
 }
 
+// Other tools write it as a string, or with a point or an exponent.
+std::optional<std::int64_t> integer_of(Element element) {
+  if (std::int64_t number = 0; element.get(number) == simdjson::SUCCESS) return number;
+  if (double real = 0; element.get(real) == simdjson::SUCCESS && std::abs(real) < 9e18) {
+    return static_cast<std::int64_t>(real);
+  }
+  return parse_integer(string_of(element));
+}
+
 // torch writes -1 for a process that is in no group.
 std::optional<int> count_of(Element element) {
-  std::int64_t number = -1;
-  if (element.get(number) != simdjson::SUCCESS) {
-    double real = -1;
-    const bool fits = element.get(real) == simdjson::SUCCESS && real >= 0 && real < 1e9;
-    number =
-        fits ? static_cast<std::int64_t>(real) : parse_integer(string_of(element)).value_or(-1);
-  }
+  const std::int64_t number = integer_of(element).value_or(-1);
   if (number < 0 || number > std::numeric_limits<int>::max()) return std::nullopt;
   return static_cast<int>(number);
 }
@@ -49,8 +53,7 @@ void add_trace_member(TraceFile& file, const std::string& key, std::string value
     file.world_size = count_of(info["world_size"]);
     file.backend = string_of(info["backend"]);
   } else if (name == "baseTimeNanoseconds") {
-    file.base_time_ns =
-        parse_integer(value.starts_with('"') ? string_of(parser.parse(value)) : value);
+    file.base_time_ns = integer_of(parser.parse(value));
   } else if (name == "host_name") {
     file.host = string_of(parser.parse(value));
   } else if (name == "deviceProperties" || name == "computeProperties") {

@@ -3,6 +3,7 @@
 // What profilers are known to get wrong is repaired and counted: bytes that are not UTF-8, raw
 // control characters, stray backslashes and quotes in strings, NaN and missing values. A BOM and
 // trailing commas are passed over. Of duplicate keys the last counts, but two "args" add up.
+// An id written as 12.0 is 12.
 #pragma once
 
 #include <cstddef>

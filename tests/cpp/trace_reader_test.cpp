@@ -125,6 +125,18 @@ TEST(TraceReader, ReadsTheHeaderWhereverItStands) {
   EXPECT_THAT(file.members.at(2), testing::Pair("deviceProperties", R"([{"name": "H100"}])"));
 }
 
+TEST(TraceReader, TakesWholeNumbersWithAPoint) {
+  std::vector<std::string> ids;
+  const TextFile text(R"({"baseTimeNanoseconds": 1.7e18, "distributedInfo": {"rank": 3.0},
+      "traceEvents": [{"ph": "s", "pid": 100.0, "tid": 7.0, "id": 1700000000000000001.0}]})");
+  const TraceFile file = read_trace(text.path(), [&](const TraceEvent& event) {
+    for (const std::string_view id : {event.pid, event.tid, event.id}) ids.emplace_back(id);
+  });
+  EXPECT_THAT(ids, ElementsAre("100", "7", "1700000000000000001"));
+  EXPECT_EQ(file.base_time_ns, 1'700'000'000'000'000'000);
+  EXPECT_EQ(file.rank, 3);
+}
+
 TEST(TraceReader, TakesEveryWrapping) {
   const std::string plain(kTwoEvents);
   for (const std::string& bytes : {
