@@ -95,6 +95,9 @@ void add_trace_warnings(const fs::path& path, const TraceSpans::Oddities& odd,
                       counted(odd.untimed, "event")));
   warn_if(odd.begins > 0, fmt::format("left out {}. Only complete events (\"ph\": \"X\") count.",
                                       counted(odd.begins, "begin/end pair")));
+  warn_if(odd.misfiled > 0,
+          fmt::format("left out {} whose category (\"cat\") is unknown. Expected \"cpu_op\".",
+                      counted(odd.misfiled, "operator")));
   warn_if(odd.at_zero > 0,
           fmt::format("the profiler gave {} the time 0, far from all others. The device's span and "
                       "idle time may be too long.",

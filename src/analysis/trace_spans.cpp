@@ -77,7 +77,10 @@ void TraceSpans::add_complete(const TraceEvent& event, TraceSpan span) {
     cover(span);
     return;
   }
-  if (category == EventCategory::kUnknown) return;
+  if (category == EventCategory::kUnknown) {
+    if (event.name.starts_with("aten::")) ++oddities.misfiled;
+    return;
+  }
   if (category == EventCategory::kPython) {
     has_stacks = true;
     if (!is_module_call(event.name)) return;

@@ -35,7 +35,8 @@ class TraceSpans {
   // Events that were left out or that ask for a warning.
   struct Oddities {
     std::int64_t untimed = 0;
-    std::int64_t begins = 0;  // "ph": "B"
+    std::int64_t begins = 0;    // "ph": "B"
+    std::int64_t misfiled = 0;  // operators by their name, in a category that is not known
     std::int64_t at_zero = 0;
     std::int64_t launches = 0;
   };

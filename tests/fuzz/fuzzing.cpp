@@ -12,21 +12,8 @@
 namespace stepscope::fuzz {
 namespace {
 
-// Listing a million of them is slow, and finds nothing.
-constexpr std::size_t kMostMissingRanks = 1000;
-
-void require_strict_json(const std::string& text, std::string_view what) {
-  std::string strict;
-  const Repaired result = repair_json(text, strict);
-  // An event is two levels deeper in an export than by itself.
-  if (result.status == Repaired::Status::kTooDeep) return;
-  require(result.status == Repaired::Status::kWhole && text.starts_with(strict), what);
-}
-
 void write_reports(const Report& report) {
-  require_strict_json(
-      text_from([&](Output& output) { write_json_report(report, true, 0, output); }),
-      "the report is strict JSON");
+  require_strict_json([&](Output& output) { write_json_report(report, true, 0, output); });
   Output nowhere([](std::string_view) {});
   TextLayout layout(nowhere, {});
   write_text_report(report, std::nullopt, layout);
@@ -43,9 +30,7 @@ void write_exports(const Report& report) {
     ranges.push_back({.start = steps.back().step});
   }
   for (const StepRange range : ranges) {
-    require_strict_json(
-        text_from([&](Output& output) { write_chrome_trace(report, range, output); }),
-        "the export is strict JSON");
+    require_strict_json([&](Output& output) { write_chrome_trace(report, range, output); });
   }
 }
 
@@ -55,6 +40,16 @@ void require(bool condition, std::string_view what) {
   if (condition) return;
   tell("it does not hold that " + std::string(what));
   std::abort();
+}
+
+void require_strict_json(const std::function<void(Output&)>& write) {
+  const std::string text = text_from(write);
+  std::string strict;
+  const Repaired result = repair_json(text, strict);
+  // An event is two levels deeper in an export than by itself.
+  if (result.status == Repaired::Status::kTooDeep) return;
+  require(result.status == Repaired::Status::kWhole && text.starts_with(strict),
+          "what is written is strict JSON");
 }
 
 fs::path empty_folder() {

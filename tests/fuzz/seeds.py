@@ -62,7 +62,8 @@ def pack(run: Path) -> bytes:
         data = gzip.decompress(data) if path.suffix == ".gz" else data
         used = len(data.rstrip(b"\0"))
         place = f"{path.parts[-3][4:]} {path.parts[-2][7:]} {path.name}"
-        parts = [(part.start(), part[0]) for part in re.finditer(rb"[^\0](?:\0{,48}[^\0])*", data)]
+        runs = (match.span() for match in re.finditer(rb"[^\0](?:\0{,48}[^\0])*", data))
+        parts = [(start // 8 * 8, data[start // 8 * 8 : end + 7]) for start, end in runs]
         for offset, part in [*parts, (min(len(data), used + 4096), b"")]:
             pieces.append(f"\n@@{place} {offset}\n".encode() + part)
     return b"".join(pieces)

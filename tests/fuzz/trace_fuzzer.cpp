@@ -97,8 +97,6 @@ void copy_an_event(std::string& text, std::minstd_rand& random) {
 }  // namespace stepscope::fuzz
 
 // NOLINTBEGIN(readability-identifier-naming)
-extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t room);
-
 extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
                                                std::size_t room, unsigned seed) {
   using namespace stepscope::fuzz;
