@@ -7,6 +7,7 @@
 #include <cctype>
 #include <cstdint>
 #include <cstring>
+#include <ctime>
 #include <map>
 #include <random>
 #include <sstream>
@@ -140,6 +141,9 @@ void change_a_word(std::span<std::uint8_t> input, std::minstd_rand& random) {
 
 }  // namespace
 }  // namespace stepscope::fuzz
+
+// A reader waits for the next heartbeat of another host, which never comes here.
+extern "C" int nanosleep(const timespec* /*duration*/, timespec* /*rest*/) { return 0; }
 
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,

@@ -10,6 +10,9 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
 
 import made_up_traces as made_up
 
+# The start of a window is enough, since traces have a target of their own.
+WINDOW_BYTES = 2500
+
 
 def text_of(rank: made_up.Rank) -> bytes:
     return json.dumps({**rank.header, "traceEvents": rank.events}, separators=(",", ":")).encode()
@@ -59,7 +62,7 @@ def pack(run: Path) -> bytes:
     pieces = []
     for path in sorted(run.glob("rank*/attempt*/*")):
         data = path.read_bytes()
-        data = gzip.decompress(data) if path.suffix == ".gz" else data
+        data = gzip.decompress(data)[:WINDOW_BYTES] if path.suffix == ".gz" else data
         used = len(data.rstrip(b"\0"))
         place = f"{path.parts[-3][4:]} {path.parts[-2][7:]} {path.name}"
         runs = (match.span() for match in re.finditer(rb"[^\0](?:\0{,48}[^\0])*", data))
