@@ -12,3 +12,7 @@ add_executable(trace_speed trace_speed.cpp bare_walk.cpp)
 stepscope_target(trace_speed)
 stepscope_use_simdjson(trace_speed)
 target_link_libraries(trace_speed PRIVATE stepscope_reports CLI11::CLI11)
+
+add_executable(make_run make_run.cpp)
+stepscope_target(make_run)
+target_link_libraries(make_run PRIVATE stepscope)

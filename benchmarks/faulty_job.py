@@ -6,6 +6,7 @@ python faulty_job.py FAULT [--step N] [--rank R] [--steps N] [--workers N]
 import argparse
 import gc
 import os
+import resource
 import signal
 import threading
 import time
@@ -20,7 +21,7 @@ LAG = 0.03  # of one that comes in every step
 
 FAULTS = (
     "none loader gc recompile checkpoint straggler backward_straggler one_off_straggler leak "
-    "slowdown skip deadlock kill segfault exception"
+    "slowdown skip stray deadlock kill segfault exception"
 ).split()
 
 
@@ -66,18 +67,19 @@ def train(fault, at, faulty_rank, steps, workers):  # noqa: PLR0912
     distributed = "RANK" in os.environ
     if distributed:
         dist.init_process_group("gloo")
+    by_hand = fault in {"skip", "stray"}
+    second_group = dist.new_group() if by_hand else None
     if distributed and dist.get_rank() != faulty_rank and fault != "recompile":
-        fault = "none" if fault != "skip" else "reduce_by_hand"
+        fault = "none"
 
     def before_sample(index):
-        if index == at * BATCH and fault in {"loader", "one_off_straggler"}:
+        if index == at * BATCH and fault == "loader":
             read_from_slow_storage()
         if index == at * BATCH and fault == "deadlock":
             wait_for_a_lock_that_is_held()
 
     torch.manual_seed(0)
     model = inner = Model(256)
-    by_hand = fault in {"skip", "reduce_by_hand"}
     if distributed and not by_hand:
         model = nn.parallel.DistributedDataParallel(model)
     if fault == "recompile":
@@ -98,9 +100,13 @@ def train(fault, at, faulty_rank, steps, workers):  # noqa: PLR0912
         if now and fault in {"kill", "segfault"}:
             number = signal.SIGKILL if fault == "kill" else signal.SIGSEGV
             loss.register_hook(lambda _, number=number: os.kill(os.getpid(), number))
+        if now and fault == "one_off_straggler":
+            loss.register_hook(lambda _: time.sleep(PAUSE))
         loss.backward()
         if now and fault == "exception":
             raise ValueError("the loss is not a number")
+        if now and fault == "stray":
+            wait_for_a_lock_that_is_held()
         if by_hand and not (now and fault == "skip"):
             dist.all_reduce(inner.layers[0].weight.grad)
         if now and fault == "gc":
@@ -112,7 +118,7 @@ def train(fault, at, faulty_rank, steps, workers):  # noqa: PLR0912
         optimizer.step()
         optimizer.zero_grad()
     if by_hand:
-        dist.barrier()
+        dist.barrier(second_group)
     if distributed:
         dist.destroy_process_group()
 
@@ -125,4 +131,5 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=60)
     parser.add_argument("--workers", type=int, default=0)
     options = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     train(options.fault, options.step, options.rank, options.steps, options.workers)

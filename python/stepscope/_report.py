@@ -13,7 +13,7 @@ _GROUPS = ("phases", "device_phases", "work", "metrics")
 
 
 class Report:
-    """A run or traces, as ``load`` found them. Printing it gives the text report."""
+    """A run or traces, as ``load`` found them. It prints as text, and a notebook draws it."""
 
     def __init__(self, native: _core.Report) -> None:
         self._native = native
@@ -48,6 +48,14 @@ class Report:
         return [
             {"rank": rank["rank"], **k} for rank in ranks for k in rank["device"]["top_kernels"]
         ]
+
+    def _repr_html_(self) -> str:
+        """The page of ``stepscope report --html``, in a frame that keeps it from the notebook."""
+        page = self._native.html().replace("&", "&amp;").replace('"', "&quot;").replace("<", "&lt;")
+        return (
+            f'<iframe title="stepscope report" sandbox="allow-scripts" srcdoc="{page}" '
+            f'style="width: 100%; height: 800px; border: 0; resize: vertical"></iframe>'
+        )
 
     def __repr__(self) -> str:
         return self._native.text().rstrip("\n")

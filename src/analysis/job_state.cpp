@@ -63,7 +63,7 @@ std::string describe_fate(const RankDigest& rank) {
       (idle >= kSecond ? ", after standing still for " + format_duration(idle) : "");
   if (attempt.state == State::kFailed) return "failed" + place + describe_exception(failure);
   if (attempt.state == State::kUnreachable) return "was last heard from" + place;
-  return fmt::format("was killed{}{}{}", failure.signal ? " by " + *failure.signal : "", place,
+  return fmt::format("was killed{}{}{}", place, failure.signal ? " by " + *failure.signal : "",
                      describe_shortage(rank, failure));
 }
 

@@ -86,8 +86,15 @@ bool should_hook(PyObject* module) {
   return true;
 }
 
+// Nearly all calls are of inner modules, and this is all that they pay.
+bool is_inside_forward() {
+  PySession* owner = active_session().get();
+  return owner != nullptr && state->promised_module == nullptr &&
+         owner->session->stack().current() == kForward;
+}
+
 PyObject* get_slot(PyObject* module, void* /*closure*/) {
-  if (should_hook(module)) return PyMethod_New(state->hook.ptr(), module);
+  if (!is_inside_forward() && should_hook(module)) return PyMethod_New(state->hook.ptr(), module);
   nb::object own = own_attribute(module, state->name);
   return own.is_valid() ? own.release().ptr() : Py_NewRef(Py_None);
 }

@@ -8,6 +8,7 @@
 #include "bindings/py_observers.hpp"
 #include "bindings/py_windows.hpp"
 #include "bindings/worker_hooks.hpp"
+#include "html/pages.hpp"
 #include "report/json_report.hpp"
 #include "report/text_report.hpp"
 #include "stepscope/error.hpp"
@@ -23,6 +24,12 @@ void bind_report(nb::module_& module) {
           [](const Report& report, bool per_step, std::size_t top) {
             return text_from(
                 [&](Output& output) { write_json_report(report, per_step, top, output); });
+          },
+          NoGil())
+      .def(
+          "html",
+          [](const Report& report) {
+            return text_from([&](Output& output) { html::write_report_page(report, output); });
           },
           NoGil())
       .def("text", [](const Report& report) {

@@ -124,7 +124,7 @@ std::string signal_name(int signal) {
                                                                       {SIGXCPU, "SIGXCPU"},
                                                                       {SIGXFSZ, "SIGXFSZ"}});
   const auto* known = std::ranges::find(kNames, signal, &std::pair<int, const char*>::first);
-  return known != kNames.end() ? known->second : fmt::format("signal {}", signal);
+  return known != kNames.end() ? known->second : fmt::format("SIG{}", signal);
 }
 
 bool failed_to_start(int wait_status) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <optional>
@@ -13,6 +14,8 @@ namespace stepscope::cli {
 
 inline constexpr int kExitThresholdPassed = 1;
 inline constexpr int kExitBadInput = 2;
+
+inline constexpr std::array kStepOnChoices = {"optimizer", "batch", "call"};
 
 inline CLI::Option* add_top_option(CLI::App& command, int& top) {
   return command.add_option("--top", top, "Rows in a list (default 10, 0 for all)")
@@ -49,5 +52,6 @@ void add_capture(CLI::App& app);
 void add_export(CLI::App& app);
 void add_digest(CLI::App& app);
 void add_doctor(CLI::App& app);
+void add_completions(CLI::App& app);
 
 }  // namespace stepscope::cli

@@ -6,8 +6,10 @@
 
 #include "base/log.hpp"
 #include "cli/commands.hpp"
+#include "cli/page_file.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/terminal.hpp"
+#include "html/pages.hpp"
 #include "report/diff_report.hpp"
 #include "report/text_report.hpp"
 
@@ -17,6 +19,7 @@ namespace {
 struct DiffOptions {
   Sides<std::string> paths;
   bool json = false;
+  std::string html;
   std::optional<std::string> fail_above;
   int top = kDefaultTop;
 };
@@ -34,6 +37,7 @@ void diff(const DiffOptions& options) {
   const double threshold = options.fail_above ? parse_threshold(*options.fail_above) : INFINITY;
   const Diff diff =
       compare({options.paths.a, options.paths.b}, {.progress = ProgressBar("Reading").progress()});
+  write_page(options.html, [&](Output& page) { html::write_diff_page(diff, page); });
   Output output = output_to(stdout);
   if (options.json) {
     write_json_diff(diff, output);
@@ -61,6 +65,7 @@ void add_diff(CLI::App& app) {
       ->required();
   command->add_option("B", options->paths.b, "The same, after the change")->required();
   command->add_flag("--json", options->json, "Print JSON");
+  add_html_option(*command, options->html);
   command->add_option("--fail-above", options->fail_above, "Exit with 1 if B is slower by more")
       ->type_name("PERCENT");
   add_top_option(*command, options->top);

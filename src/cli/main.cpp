@@ -20,11 +20,10 @@ int dispatch(std::vector<std::string> arguments) {
   add_export(app);
   add_digest(app);
   add_doctor(app);
+  add_completions(app);
   app.footer("Example:\n  stepscope run python train.py\n  stepscope report");
   app.preparse_callback([](std::size_t count) {
-    if (count == 0)
-      throw CLI::RequiredError(
-          "A command (run, report, diff, status, capture, export, digest or doctor)");
+    if (count == 0) throw CLI::RequiredError("A command, such as run, report or status,");
   });
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));  // It reads from the back.

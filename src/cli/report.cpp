@@ -1,8 +1,10 @@
 #include <memory>
 
 #include "cli/commands.hpp"
+#include "cli/page_file.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/terminal.hpp"
+#include "html/pages.hpp"
 #include "report/json_report.hpp"
 #include "report/text_report.hpp"
 
@@ -12,14 +14,17 @@ namespace {
 struct ReportOptions {
   std::vector<std::string> paths;
   bool json = false;
+  std::string html;
   bool per_step = false;
   int top = kDefaultTop;
 };
 
 void report(const ReportOptions& options, bool top_is_given) {
-  const Report report = analyse(find_sources({options.paths.begin(), options.paths.end()}),
-                                options.per_step ? Detail::kSteps : Detail::kDigests,
+  const Sources sources = find_sources({options.paths.begin(), options.paths.end()});
+  const bool needs_steps = options.per_step || (!options.html.empty() && !sources.traces.empty());
+  const Report report = analyse(sources, needs_steps ? Detail::kSteps : Detail::kDigests,
                                 {.progress = ProgressBar("Reading").progress()});
+  write_page(options.html, [&](Output& page) { html::write_report_page(report, page); });
   Output output = output_to(stdout);
   if (options.json) {
     write_json_report(report, options.per_step, static_cast<std::size_t>(options.top), output);
@@ -40,10 +45,12 @@ void add_report(CLI::App& app) {
   command->add_option("PATH", options->paths,
                       "A run, trace files or folders of them (default: the latest run)");
   command->add_flag("--json", options->json, "Print JSON");
+  add_html_option(*command, options->html);
   command->add_flag("--per-step", options->per_step, "List every step");
   const CLI::Option* top = add_top_option(*command, options->top);
   command->footer(
-      "Example:\n  stepscope report runs/a\n  stepscope report traces/ --json --per-step");
+      "Example:\n  stepscope report runs/a --html report.html\n  stepscope report traces/ --json "
+      "--per-step");
   command->callback([options, top] { report(*options, top->count() > 0); });
 }
 

@@ -161,7 +161,8 @@ void add_run(CLI::App& app, std::vector<std::string> command_words) {
       ->add_option("--step-on", options->step_on,
                    "What ends a step: optimizer (default), batch, or call of stepscope.step()")
       ->type_name("WHAT")
-      ->check(CLI::IsMember({"optimizer", "batch", "call"}).description(""));
+      ->check(CLI::IsMember(std::vector<std::string>(kStepOnChoices.begin(), kStepOnChoices.end()))
+                  .description(""));
   command->add_option("--first-step", options->first_step, "The first step's number (default 0)")
       ->type_name("N")
       ->check(CLI::Range(std::int64_t{0}, std::int64_t{1} << 62).description(""));

@@ -57,6 +57,14 @@ State judge_state(const StatusPage& page, std::optional<bool> alive, bool here) 
   return here ? State::kKilled : State::kUnreachable;
 }
 
+// Only a signal's name: whatever else lies there, or is linked there, stays out of reports.
+std::optional<std::string> read_signal(const fs::path& attempt_dir) {
+  constexpr std::size_t kLongest = 10;
+  if (!path_exists(attempt_dir / kSignalFile)) return std::nullopt;
+  auto name = read_small_file(attempt_dir / kSignalFile);
+  return name && name->starts_with("SIG") && name->size() <= kLongest ? name : std::nullopt;
+}
+
 bool has_pulse(const StatusPage& page) {
   const auto [beat, moved, step_start, pace] = page.pulse;
   return (page.flags & kHasPulse) != 0 &&
@@ -129,10 +137,10 @@ void apply_events(const Events& events, Recording& recording) {
   if (recording.state == State::kFailed) {
     failure.kind = text_of(page.failure_kind);
     failure.message = text_of(page.failure_message);
-  } else if (const auto signal = read_small_file(recording.dir / kSignalFile)) {
+  } else if (auto signal = read_signal(recording.dir)) {
     recording.state = State::kKilled;
     failure.kind = to_string(State::kKilled);
-    failure.signal = trim(*signal).substr(0, 32);
+    failure.signal = std::move(signal);
   }
   recording.failure = std::move(failure);
 }

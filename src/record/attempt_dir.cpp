@@ -14,10 +14,20 @@
 namespace stepscope {
 namespace {
 
+// In a folder that others can write to, such a link could lead our files anywhere.
+void refuse_strangers_link(const fs::path& path) {
+  struct stat status {};
+  if (::lstat(path.c_str(), &status) != 0 || !S_ISLNK(status.st_mode) ||
+      status.st_uid == ::geteuid() || status.st_uid == 0)
+    return;
+  throw Error(fmt::format("{} is a symbolic link that belongs to another user", path.string()));
+}
+
 // False if the name is taken.
 bool make_folder(const fs::path& path) {
   if (::mkdir(path.c_str(), 0777) == 0) return true;
   if (errno != EEXIST) throw_file_error("create", path, errno);
+  refuse_strangers_link(path);
   return false;
 }
 
@@ -40,6 +50,11 @@ bool is_in_use(const fs::path& attempt_dir) {
 }  // namespace
 
 void create_run_dir(const fs::path& run_dir) {
+  // The folders further up are the user's own choice.
+  const fs::path folder = run_dir.has_filename() ? run_dir : run_dir.parent_path();
+  refuse_strangers_link(folder);
+  if (folder.parent_path().filename() == format::kDefaultParent)
+    refuse_strangers_link(folder.parent_path());
   std::error_code error;
   fs::create_directories(run_dir, error);
   if (error) throw_file_error("create", run_dir, error.value());

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "base/secrets.hpp"
 #include "stepscope/error.hpp"
 
 namespace stepscope {
@@ -55,7 +56,9 @@ void Recorder::write_fact(std::string_view key, std::string_view value) {
   write_text(Kind::kFact, key.size(), std::string(key).append(value));
 }
 
-void Recorder::write_note(std::string_view text) { write_text(Kind::kNote, 0, text); }
+void Recorder::write_note(std::string_view text) {
+  write_text(Kind::kNote, 0, without_secrets(text));
+}
 
 void Recorder::write_step(format::StepHead head, std::span<const format::PhaseTime> phases,
                           std::span<const format::Value> work) {
@@ -117,7 +120,7 @@ void Recorder::close(format::Outcome outcome, std::string_view kind, std::string
 
 void Recorder::say_goodbye(format::Outcome outcome, std::string_view kind,
                            std::string_view message) {
-  ring_.set_outcome(outcome, kind, message);
+  ring_.set_outcome(outcome, kind, without_secrets(message.substr(0, 2 * format::kMaxTextBytes)));
   if (opened_) attempt([this] { ring_.maintain(); });
 }
 

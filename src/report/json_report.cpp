@@ -80,8 +80,10 @@ void write_steps(JsonWriter& json, const Recording& recording) {
   }
 }
 
-void write_rank(JsonWriter& json, const RankDigest& rank, const std::vector<Recording>* recordings,
-                std::size_t top) {
+}  // namespace
+
+void write_rank_json(JsonWriter& json, const RankDigest& rank,
+                     const std::vector<Recording>* recordings, std::size_t top) {
   json.key("rank").value(rank.rank);
   json.key("source").value(rank.source);
   write_state(json, rank, rank.latest());
@@ -105,7 +107,7 @@ void write_rank(JsonWriter& json, const RankDigest& rank, const std::vector<Reco
   write_depth_json(json, rank, top);
 }
 
-void write_finding(JsonWriter& json, const Finding& finding) {
+void write_finding_json(JsonWriter& json, const Finding& finding) {
   json.key("kind").value(finding.kind);
   json.key("ranks").values(finding.ranks);
   json.key("phase").value(finding.phase.empty() ? std::nullopt : std::optional(finding.phase));
@@ -114,8 +116,6 @@ void write_finding(JsonWriter& json, const Finding& finding) {
   json.key("message").value(finding.message);
   json.key("advice").value(finding.advice);
 }
-
-}  // namespace
 
 void write_failure_json(JsonWriter& json, const AttemptDigest& attempt) {
   const auto& failure = attempt.failure;
@@ -145,7 +145,7 @@ void write_json_report(const Report& report, bool per_step, std::size_t top, Out
     json.key("verdict").value(report.verdict);
     json.key("findings").array([&] {
       for (const auto& finding : report.findings)
-        json.object([&] { write_finding(json, finding); });
+        json.object([&] { write_finding_json(json, finding); });
     });
     json.key("hints").values(report.hints);
     json.key("warnings").values(report.warnings);
@@ -159,7 +159,7 @@ void write_json_report(const Report& report, bool per_step, std::size_t top, Out
       for (std::size_t i = 0; i < report.ranks.size(); ++i) {
         const auto* recordings = per_step ? &report.recordings.at(i) : nullptr;
         json.object(
-            [&] { write_rank(json, report.ranks[i], recordings, top == 0 ? SIZE_MAX : top); });
+            [&] { write_rank_json(json, report.ranks[i], recordings, top == 0 ? SIZE_MAX : top); });
       }
     });
   });

@@ -11,7 +11,10 @@ void write_json_report(const Report& report, bool per_step, std::size_t top, Out
 
 inline constexpr int kJsonSchema = 1;
 
-// "state", "suspects" and "diagnosis", as members of an open object.
+// These three write members of an open object. `recordings` is null to leave the steps out.
+void write_rank_json(JsonWriter& json, const RankDigest& rank,
+                     const std::vector<Recording>* recordings, std::size_t top);
+void write_finding_json(JsonWriter& json, const Finding& finding);
 void write_diagnosis_json(JsonWriter& json, const Report& report);
 
 void write_failure_json(JsonWriter& json, const AttemptDigest& attempt);

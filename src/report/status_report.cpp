@@ -171,6 +171,8 @@ void write_text_status(const Report& report, std::size_t top, TextLayout& layout
   });
   if (diagnosis.ground != Diagnosis::Ground::kEndedFirst || is_suspect(report, telling->rank))
     write_stall(*telling, layout);
+  if (diagnosis.ground == Diagnosis::Ground::kAllWait && &*telling != &report.ranks.back())
+    write_stall(report.ranks.back(), layout);
 }
 
 void write_json_status(const Report& report, bool on_one_line, Output& output) {

@@ -19,6 +19,7 @@ void TextLayout::line(std::string_view text, Tone tone) {
 }
 
 void TextLayout::paragraph(std::string_view label, std::string_view text, Tone tone) {
+  if (paragraphs_) return paragraphs_(label, text, tone);
   const std::string safe = printable(text);
   const std::size_t indent = character_count(label);
   std::string row(label);

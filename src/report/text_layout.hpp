@@ -1,6 +1,7 @@
 // Paragraphs, tables and bars for a terminal. All text that passes through is made printable.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,10 @@ class TextLayout {
   using Row = std::vector<std::string>;
 
   TextLayout(Output& output, TextStyle style) : output_(output), style_(style) {}
+
+  // Hands paragraphs on as they are, for another medium. All else still goes to the output.
+  using Paragraphs = std::function<void(std::string_view label, std::string_view text, Tone tone)>;
+  void divert_paragraphs(Paragraphs paragraphs) { paragraphs_ = std::move(paragraphs); }
 
   TextStyle style() const { return style_; }
 
@@ -45,6 +50,7 @@ class TextLayout {
 
   Output& output_;
   TextStyle style_;
+  Paragraphs paragraphs_;
 };
 
 }  // namespace stepscope

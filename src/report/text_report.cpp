@@ -21,12 +21,6 @@ using Row = TextLayout::Row;
 constexpr std::size_t kNameWidth = 24;
 constexpr std::size_t kFewIncidents = 3;
 
-// The rank whose figures lead the report: the worst of the first finding, else the slowest.
-const RankDigest& leading_rank(const Report& report) {
-  if (report.findings.empty()) return *std::ranges::max_element(report.ranks, {}, median_step);
-  return *std::ranges::find(report.ranks, report.findings.front().worst_rank, &RankDigest::rank);
-}
-
 // How much of the report is shown.
 struct Extent {
   std::size_t rows = kDefaultTop;   // of most lists
@@ -225,6 +219,16 @@ void write_sections(const Report& report, Extent extent, TextLayout& layout) {
 }
 
 }  // namespace
+
+const RankDigest& leading_rank(const Report& report) {
+  const Diagnosis& diagnosis = report.diagnosis;
+  if (!diagnosis.suspects.empty() && diagnosis.ground != Diagnosis::Ground::kMissing)
+    return report.rank(diagnosis.suspects.front());
+  if (!report.findings.empty()) return report.rank(report.findings.front().worst_rank);
+  if (const auto groups = group_incidents(report.incidents); !groups.empty())
+    return report.rank(groups.front().incident->rank);
+  return *std::ranges::max_element(report.ranks, {}, median_step);
+}
 
 std::string describe_rates(const Summary& summary) {
   std::vector<std::string> rates;

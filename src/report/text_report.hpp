@@ -12,6 +12,10 @@ inline constexpr std::size_t kDefaultTop = 10;
 // many findings may lose their advice.
 void write_text_report(const Report& report, std::optional<std::size_t> top, TextLayout& layout);
 
+// The rank whose figures lead the report: a suspect, else the worst of the first finding, else
+// that of the costliest incident, else the slowest.
+const RankDigest& leading_rank(const Report& report);
+
 // "38.2 steps/s, 1,222 samples/s"
 std::string describe_rates(const Summary& summary);
 

@@ -60,3 +60,24 @@ def spawn():
         process.wait()
         process.stdout.close()
         process.stderr.close()
+
+
+@pytest.fixture(scope="session")
+def faulty_system(tmp_path_factory):
+    """The variable that preloads faulty_system.cpp."""
+    library = tmp_path_factory.mktemp("preload") / "faulty_system.so"
+    source = Path(__file__).with_name("faulty_system.cpp")
+    subprocess.run(["g++", "-shared", "-fPIC", source, "-o", library], check=True)
+    return {"LD_PRELOAD": str(library)}
+
+
+@pytest.fixture
+def shifted_clock(faulty_system, tmp_path):
+    """Sets how far off the wall clock is, for the processes that get the variables it returns."""
+
+    def shift(seconds):
+        (tmp_path / "clock.new").write_text(str(seconds))
+        (tmp_path / "clock.new").replace(tmp_path / "clock")
+        return {**faulty_system, "FAULT_CLOCK": str(tmp_path / "clock")}
+
+    return shift

@@ -4,12 +4,14 @@ import gzip
 import json
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import stepscope
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+sys.path.append(str(EXAMPLES.with_name("benchmarks")))  # Some tests are their deterministic cores.
 
 # The start of a script: train(n) does n steps of four samples.
 TRAINING = """
@@ -57,6 +59,10 @@ def strict_json(text):
 
 def report(path="run"):
     return strict_json(cli("report", path, "--json", "--per-step").stdout)
+
+
+def status(*options, path="run"):
+    return strict_json(cli("status", path, "--json", *options).stdout)
 
 
 def only_rank(path="run"):

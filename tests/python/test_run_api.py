@@ -139,7 +139,7 @@ def test_an_exception_is_the_attempts_failure():
     (attempt,) = only_rank()["attempts"]
     assert attempt["state"] == "failed"
     assert attempt["failure"] == {
-        "out_of_memory": None,
+        **{"out_of_memory": None, "signal": None},
         **{"kind": "RuntimeError", "message": str(raised.value)},
         **{"step": 1, "phase": "forward"},
     }

@@ -38,7 +38,7 @@ def test_diff_says_when_a_directory_was_used_twice():
 
 
 @pytest.mark.parametrize(
-    ("forward", "backward", "quiet"), [(0.018, 0.002, False), (0.005, 0.015, True)]
+    ("forward", "backward", "quiet"), [(0.03, 0.015, False), (0.005, 0.015, True)]
 )
 def test_ranks_out_of_balance_get_no_clean_bill(monkeypatch, forward, backward, quiet):
     monkeypatch.setenv("RANK", "0")

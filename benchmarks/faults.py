@@ -1,0 +1,183 @@
+"""Plants faults in real training jobs, and counts how often stepscope names step, rank and cause.
+
+python faults.py [ROUNDS [HEALTHY_RUNS]]
+"""
+
+import contextlib
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+JOB = Path(__file__).with_name("faulty_job.py")
+
+
+@dataclass(frozen=True)
+class Trial:
+    fault: str
+    ranks: int = 1
+    rank: int = 0
+    step: int = 30
+    workers: int = 0
+    steps: int = 60
+
+    def command(self, run):
+        python = ["torchrun", "--standalone", f"--nproc-per-node={self.ranks}"]
+        numbers = [f"--{name}={getattr(self, name)}" for name in ("step", "rank", "steps", "workers")]
+        start = python if self.ranks > 1 else [sys.executable]
+        return ["stepscope", "run", "-o", str(run), *start, str(JOB), self.fault, *numbers]
+
+
+def ask(*arguments):
+    done = subprocess.run(["stepscope", *arguments, "--json"], capture_output=True, check=False)
+    return json.loads(done.stdout) if done.returncode == 0 else None
+
+
+def descendants(pid):
+    children = []
+    for task in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            children += map(int, task.read_text().split())
+    return [pid, *(each for child in children for each in descendants(child))]
+
+
+def kill_all(job):
+    """torchrun puts each rank in a process group of its own."""
+    for pid in descendants(job.pid):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    job.wait()
+
+
+def wait_for_hang(run, job):
+    """Returns the status once all ranks are hung and have stored their stacks."""
+    deadline = time.monotonic() + 180
+    while job.poll() is None and time.monotonic() < deadline:
+        status = ask("status", run, "--hang-after", "3")
+        ranks = status["ranks"] if status and not status["missing_ranks"] else []
+        if ranks and all(rank["state"] == "hung" and rank["step"] > 1 for rank in ranks):
+            return status
+        time.sleep(0.2)
+    return None
+
+
+def conduct(trial, folder):
+    """Runs the job in `folder`. Returns its report, and its status while it hung or at its end."""
+    run = Path(folder, "run")
+    job = subprocess.Popen(
+        trial.command(run),
+        cwd=folder,
+        env={**os.environ, "OMP_NUM_THREADS": "1"},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    try:
+        status = wait_for_hang(run, job) if trial.fault in {"skip", "stray", "deadlock"} else None
+        if status is None:
+            job.wait(600)
+    finally:
+        if job.poll() is None:
+            kill_all(job)
+    return ask("report", run), status or ask("status", run)
+
+
+def incident_is_named(trial, report, cause):
+    found = [each for each in report["incidents"] if each["step"] == trial.step]
+    said = {each["rank"]: (each["cause"], each["peer"]) for each in found}
+    everyone = trial.fault == "recompile"
+    return said == {
+        rank: (cause, None) if rank == trial.rank or everyone else ("peer", trial.rank)
+        for rank in range(trial.ranks)
+    }
+
+
+def finding_is_named(trial, report, kind, phase):
+    return any(
+        (each["kind"], each["ranks"], each["phase"]) == (kind, [trial.rank], phase)
+        and (kind != "slowdown" or abs(each["from_step"] - trial.step) <= 1)
+        for each in report["findings"]
+    )
+
+
+def ending_is_named(trial, status, state, phase):
+    if status["suspects"] != [trial.rank]:
+        return False
+    rank = status["ranks"][trial.rank]
+    # After a skip the ranks' collectives still pair up, one step apart, until the last.
+    step = trial.steps if trial.fault == "skip" else trial.step
+    return (rank["state"], rank["step"], rank["phase"]) == (state, step, phase)
+
+
+EXPECTED = {
+    "loader": (incident_is_named, "data"),
+    "gc": (incident_is_named, "gc"),
+    "recompile": (incident_is_named, "compile"),
+    "checkpoint": (incident_is_named, "checkpoint"),
+    "one_off_straggler": (incident_is_named, "backward"),
+    "straggler": (finding_is_named, "straggler", "forward"),
+    "backward_straggler": (finding_is_named, "straggler", "backward"),
+    "leak": (finding_is_named, "memory_growth", None),
+    "slowdown": (finding_is_named, "slowdown", "forward"),
+    "skip": (ending_is_named, "hung", "communication"),
+    "stray": (ending_is_named, "hung", "other"),
+    "deadlock": (ending_is_named, "hung", "data"),
+    "kill": (ending_is_named, "killed", "backward"),
+    "segfault": (ending_is_named, "killed", "backward"),
+    "exception": (ending_is_named, "failed", "other"),
+}
+NEEDS_PEERS = {"one_off_straggler", "straggler", "backward_straggler", "skip", "stray"}
+
+
+def is_named(trial, report, status):
+    check, *expected = EXPECTED[trial.fault]
+    return check(trial, status if check is ending_is_named else report, *expected)
+
+
+def draw(fault, ranks, chance):
+    return Trial(
+        fault,
+        ranks,
+        rank=chance.randrange(ranks),
+        step=chance.randrange(20, 40),
+        workers=2 * (fault == "deadlock"),
+        steps=400 if fault == "leak" else 60,
+    )
+
+
+def main(rounds=1, healthy_runs=20):
+    chance = random.Random(7)
+    trials = [
+        draw(fault, ranks, chance)
+        for _ in range(rounds)
+        for fault in EXPECTED
+        for ranks in (1 + (fault in NEEDS_PEERS), 2 + chance.randrange(fault in NEEDS_PEERS, 3))
+    ]
+    named = 0
+    for trial in trials:
+        with tempfile.TemporaryDirectory() as folder:
+            report, status = conduct(trial, folder)
+        if report and status and is_named(trial, report, status):
+            named += 1
+        else:
+            print("missed", trial, report and (report["verdict"], report["diagnosis"]), flush=True)
+    print(f"faults     {named} of {len(trials)} have the right step, rank and cause", flush=True)
+
+    quiet = 0
+    for number in range(healthy_runs):
+        trial = Trial("none", ranks=(1, 2, 1, 4)[number % 4], steps=200)
+        with tempfile.TemporaryDirectory() as folder:
+            report, _ = conduct(trial, folder)
+        quiet += report["state"] == "finished" and not report["findings"]
+        for finding in report["findings"]:
+            print("false alarm", trial, finding["message"], flush=True)
+    print(f"healthy    {quiet} of {healthy_runs} runs give no finding")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,115 @@
+#include "html/heat_map.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/trace_digest.hpp"
+#include "format/slowness.hpp"
+
+namespace stepscope::html {
+namespace {
+
+// Some steps of one rank.
+struct Tile {
+  std::int64_t first_step;
+  int shift;  // It is 2^shift steps wide.
+  double steps;
+  double own_ns;  // in all of them
+  double peak_ns;
+};
+
+bool hides_all_waits(const Blocks& blocks) {
+  return blocks.hides_waits && std::ranges::all_of(blocks.blocks, [](const Blocks::Block& block) {
+           return block.wait_ns == 0;
+         });
+}
+
+void add_recorded(const Blocks& blocks, bool without_backward, std::vector<Tile>& tiles) {
+  const auto backward = static_cast<std::size_t>(
+      std::ranges::find(blocks.phases, kBuiltinNames[kBackward]) - blocks.phases.begin());
+  for (std::size_t i = 0; i < blocks.blocks.size(); ++i) {
+    const Blocks::Block& block = blocks.blocks[i];
+    const double left_out =
+        without_backward && backward < blocks.phases.size() ? blocks.own_ns(i, backward) : 0;
+    if (block.peak_own_ns == 0) continue;
+    tiles.push_back(
+        {(blocks.first + static_cast<std::int64_t>(i)) * (std::int64_t{1} << blocks.shift),
+         blocks.shift, block.steps, block.ns - block.wait_ns - left_out,
+         block.peak_own_ns - left_out / std::max(block.steps, 1.F)});
+  }
+}
+
+// A collective's own time is mostly a wait, on the device and on the host.
+void add_traced(const TraceDigest& trace, std::vector<Tile>& tiles) {
+  for (const TraceStep& step : trace.steps) {
+    const Totals<Nanos>& phases = trace.device ? step.device_phases : step.phases;
+    double ns = 0;
+    for (const auto& [name, time] : phases) {
+      const bool hides_wait = !trace.device && name == kBuiltinNames[kBackward];
+      if (name != kBuiltinNames[kCommunication] && !hides_wait) ns += static_cast<double>(time);
+    }
+    if (format::is_step_number(step.step)) tiles.push_back({step.step, 0, 1, ns, ns});
+  }
+}
+
+std::optional<std::int64_t> microseconds_of(const Tile& tile) {
+  if (tile.peak_ns == 0) return std::nullopt;
+  const double mean = tile.steps > 0 ? tile.own_ns / tile.steps : 0;
+  const bool has_slow_step =
+      tile.steps == 0 ||
+      tile.peak_ns >= static_cast<double>(incident_threshold(std::llround(mean)));
+  return std::llround((has_slow_step ? tile.peak_ns : mean) / 1e3);
+}
+
+}  // namespace
+
+void write_heat_map(JsonWriter& json, const Report& report) {
+  const bool on_device = report.is_traced() && report.ranks.front().traces->device;
+  const bool without_backward =
+      !on_device && std::ranges::all_of(report.ranks, [](const RankDigest& rank) {
+        return rank.is_traced || hides_all_waits(rank.latest().course.blocks);
+      });
+  std::vector<std::vector<Tile>> rows(report.ranks.size());
+  std::int64_t first = INT64_MAX;
+  std::int64_t last = INT64_MIN;
+  int shift = 0;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const RankDigest& rank = report.ranks[i];
+    if (rank.is_traced) add_traced(*rank.traces, rows[i]);
+    for (const AttemptDigest& attempt : rank.attempts)
+      add_recorded(attempt.course.blocks, without_backward, rows[i]);
+    for (const Tile& tile : rows[i]) {
+      first = std::min(first, tile.first_step);
+      last = std::max(last, tile.first_step);
+      shift = std::max(shift, tile.shift);
+    }
+  }
+  if (rows.size() < 2 || first > last) return json.value(std::nullopt);
+  constexpr std::int64_t kMostCells = 170'000;
+  const std::int64_t most_columns =
+      std::clamp<std::int64_t>(kMostCells / std::ssize(rows), 8, Blocks::kMost);
+  while ((last >> shift) - (first >> shift) >= most_columns) ++shift;
+
+  json.object([&] {
+    json.key("first_step").value((first >> shift) * (std::int64_t{1} << shift));
+    json.key("width").value(std::int64_t{1} << shift);
+    json.key("measure").value(on_device ? "kernels" : without_backward ? "before backward" : "own");
+    json.key("rows").array([&] {
+      for (const std::vector<Tile>& tiles : rows) {
+        std::vector<Tile> cells(static_cast<std::size_t>((last >> shift) - (first >> shift) + 1));
+        for (const Tile& tile : tiles) {
+          Tile& cell =
+              cells[static_cast<std::size_t>((tile.first_step >> shift) - (first >> shift))];
+          cell.steps += tile.steps;
+          cell.own_ns += tile.own_ns;
+          cell.peak_ns = std::max(cell.peak_ns, tile.peak_ns);
+        }
+        json.array([&] {
+          for (const Tile& cell : cells) json.value(microseconds_of(cell));
+        });
+      }
+    });
+  });
+}
+
+}  // namespace stepscope::html

@@ -1,0 +1,86 @@
+// One step: its phases, and for an incident its evidence and its stack.
+/* global el, note, prose, shareBar, phaseColour, duration, percent, count, data */
+/* exported stepDetail, stackList, causeOf */
+
+function causeOf(incident) {
+  if (incident.peer !== null) return `waiting for rank ${incident.peer}`;
+  return incident.waited ? `waiting, in ${incident.phase}` : incident.phase;
+}
+
+// The user's own frames stand out from those of libraries.
+function stackList(lines) {
+  const library = /^.*\/(?:(?:site|dist)-packages|lib(?:64)?\/python3[^/]*)\//;
+  return el("pre", { class: "stack", tabindex: 0 }, lines.map((line) => {
+    const indent = line.startsWith(" ") ? "  " : "";
+    const own = !library.test(line) && !line.trim().startsWith("<frozen");
+    return el(own ? "b" : "span", {}, `${own ? line : indent + line.replace(library, "")}\n`);
+  }));
+}
+
+function eventLine(incident) {
+  const events = incident.evidence.events;
+  const start = Math.min(0, ...events.map((event) => event.start_ns));
+  const end = Math.max(...events.map((event) => event.start_ns + event.duration_ns));
+  const place = (from, ns) => ({
+    left: `${(100 * (from - start)) / (end - start)}%`, width: `${(100 * ns) / (end - start)}%`,
+  });
+  const open = [];
+  let deepest = 0;
+  const spans = events.map((event) => {
+    while (open.length > 0 && open[open.length - 1] <= event.start_ns) open.pop();
+    const top = `${22 * open.length}px`;
+    deepest = Math.max(deepest, open.push(event.start_ns + event.duration_ns));
+    const label = `${event.phase} ${duration(event.duration_ns)}`;
+    const style = { ...place(event.start_ns, event.duration_ns), top };
+    return el("span", { title: label, style: { ...style, background: phaseColour(event.phase) } },
+      event.duration_ns > (end - start) / 6 && el("i", {}, label));
+  });
+  const style = { height: `${22 * deepest}px` };
+  return [
+    el("h4", {}, `Timeline of this step and its neighbours, ${duration(end - start)} in all`),
+    el("div", { class: "events", style }, spans),
+  ];
+}
+
+function usageList(evidence) {
+  const rows = [
+    ["On the CPU", `${duration(evidence.cpu_ns)} of ${duration(evidence.wall_ns)} ` +
+      `(${percent(evidence.cpu_ns / evidence.wall_ns)})`],
+    ["Page faults",
+      `${count(evidence.minor_faults)} in memory, ${count(evidence.major_faults)} from disk`],
+    ["Context switches", `${count(evidence.voluntary_switches)} to wait, ` +
+      `${count(evidence.involuntary_switches)} forced`],
+  ];
+  return el("dl", { class: "facts" },
+    rows.map(([name, text]) => [el("dt", {}, name), el("dd", {}, text)]));
+}
+
+function evidenceOf(group) {
+  const { incident } = group;
+  const evidence = incident.evidence;
+  const whose = data.all_ranks.length > 1 ? ` on rank ${incident.rank}` : "";
+  const others = group.others && ` ${group.others.replace("r", "R")} ` +
+    `${group.others_waited ? "waited for it" : "had the same"}.`;
+  return [
+    el("p", { class: "cause" }, prose(
+      `Incident${whose}: ${duration(incident.excess_ns)} longer than its neighbours, ` +
+      `${incident.waited ? causeOf(incident) : `in \`${incident.phase}\``}.${others}`)),
+    !evidence && note("No evidence of it is on this page."),
+    evidence && evidence.wall_ns > 0 && usageList(evidence),
+    evidence && evidence.events.length > 0 && eventLine(incident),
+    evidence && evidence.stack.length > 0 &&
+      [el("h4", {}, "Stack while it overran, innermost last"), stackList(evidence.stack)],
+  ];
+}
+
+// Either may be null: the step's point in `series`, and its incident.
+function stepDetail(series, point, group) {
+  const [step, ns] =
+    point ? [point.step, point.ns] : [group.incident.step, group.incident.duration_ns];
+  const parts = point && series.phases.map((name, i) =>
+    ({ name, ns: point.phases[i], colour: phaseColour(name) }));
+  return el("div", {},
+    el("h3", { "data-step": step, "data-ns": ns }, `Step ${step}: ${duration(ns)}`),
+    parts && shareBar(parts),
+    group && evidenceOf(group));
+}

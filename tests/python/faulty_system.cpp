@@ -1,0 +1,57 @@
+// Preloaded into a job: a wall clock that is off, and a disk that stalls.
+//
+// FAULT_CLOCK names a file with the seconds to add. While the file that FAULT_STALL names exists,
+// all calls that write to files wait.
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <ctime>
+
+namespace {
+
+template <typename Function>
+Function* next_definition(Function* /*ours*/, const char* name) {
+  return reinterpret_cast<Function*>(::dlsym(RTLD_NEXT, name));
+}
+
+long clock_error() {
+  const char* path = std::getenv("FAULT_CLOCK");
+  const int file = path != nullptr ? ::open(path, O_RDONLY | O_CLOEXEC) : -1;
+  if (file < 0) return 0;
+  std::array<char, 32> text{};
+  const bool has_text = ::read(file, text.data(), text.size() - 1) > 0;
+  ::close(file);
+  return has_text ? std::strtol(text.data(), nullptr, 10) : 0;
+}
+
+void stall() {
+  const char* path = std::getenv("FAULT_STALL");
+  while (path != nullptr && ::access(path, F_OK) == 0) ::usleep(10'000);
+}
+
+}  // namespace
+
+extern "C" {
+
+int clock_gettime(clockid_t clock, timespec* time) noexcept {
+  static auto* const real = next_definition(clock_gettime, "clock_gettime");
+  const int result = real(clock, time);
+  if (clock == CLOCK_REALTIME) time->tv_sec += clock_error();
+  return result;
+}
+
+ssize_t pwrite(int file, const void* data, size_t size, off_t offset) {
+  static auto* const real = next_definition(pwrite, "pwrite");
+  stall();
+  return real(file, data, size, offset);
+}
+
+int posix_fallocate(int file, off_t offset, off_t size) {
+  static auto* const real = next_definition(posix_fallocate, "posix_fallocate");
+  stall();
+  return real(file, offset, size);
+}
+}
