@@ -18,9 +18,6 @@ class TextIndex {
 
   std::uint32_t find(std::string_view text) const noexcept { return slot_of(text).id; }
 
-  // The index's own copy of a text that it has, with a NUL after it.
-  const char* kept(std::string_view text) const noexcept { return slot_of(text).data; }
-
   // `text` must be absent. Returns the index's own copy, which never moves.
   const std::string& add(std::string_view text, std::uint32_t id) {
     if (4 * ++count_ > slots_.size()) {

@@ -90,13 +90,13 @@ class ThreadWriter {
 
  private:
   static constexpr std::uint32_t kNoText = TextIndex::kAbsent;
-  static constexpr unsigned kGuessBits = 10;
-  static constexpr std::uint32_t kHopeless = 16;  // misses, as at an address that torch reuses
+  static constexpr unsigned kGuessBits = 8;
 
-  struct Guess {
-    const char* text = "";
+  // The operators keep emptying the caches, so a guess has its text in its own line.
+  struct alignas(128) Guess {
     std::uint32_t id = 0;
-    std::uint32_t misses = 0;
+    std::uint32_t size = 0;
+    std::array<char, 120> text{};
   };
 
   void* append(const StepscopeCall& call) noexcept {
@@ -122,18 +122,28 @@ class ThreadWriter {
     return record;
   }
 
-  // Most names lie at an address of their own, so one comparison confirms a guess by address.
-  std::uint32_t intern_name(const char* name) noexcept {
+  // torch builds many names anew for each call, so their addresses say nothing. Their ends differ
+  // most. The NUL after a name is read with it.
+  std::uint32_t intern_name(std::string_view name) noexcept {
     constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15U;
-    Guess& guess = guesses_[reinterpret_cast<std::uintptr_t>(name) * kOdd >> (64U - kGuessBits)];
-    if (guess.misses < kHopeless && std::strcmp(guess.text, name) == 0) return guess.id;
+    const std::size_t size = name.size();
+    if (size < 7 || size > sizeof(Guess::text)) [[unlikely]]
+      return intern(name);
+    std::uint64_t end = 0;
+    std::uint64_t before = 0;
+    std::memcpy(&end, name.data() + size - 7, sizeof end);
+    std::memcpy(&before, name.data() + std::max<std::size_t>(size, 15) - 15, sizeof before);
+    Guess& guess = guesses_[((end * kOdd ^ before) + size) * kOdd >> (64U - kGuessBits)];
+    if (guess.size == size && std::memcmp(guess.text.data(), name.data(), size) == 0) [[likely]]
+      return guess.id;
     const std::uint32_t id = intern(name);
-    if (id != kNoText && guess.misses < kHopeless)
-      guess = {texts_.kept(name), id, guess.misses + 1};
+    if (id == kNoText) return id;
+    guess.id = id;
+    guess.size = static_cast<std::uint32_t>(name.copy(guess.text.data(), size));
     return id;
   }
 
-  std::uint32_t intern(std::string_view text) noexcept {
+  [[gnu::noinline]] std::uint32_t intern(std::string_view text) noexcept {
     const std::uint32_t id = texts_.find(text);
     return id != kNoText ? id : add_text(text);
   }
