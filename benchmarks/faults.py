@@ -29,7 +29,9 @@ class Trial:
 
     def command(self, run):
         python = ["torchrun", "--standalone", f"--nproc-per-node={self.ranks}"]
-        numbers = [f"--{name}={getattr(self, name)}" for name in ("step", "rank", "steps", "workers")]
+        numbers = [
+            f"--{name}={getattr(self, name)}" for name in ("step", "rank", "steps", "workers")
+        ]
         start = python if self.ranks > 1 else [sys.executable]
         return ["stepscope", "run", "-o", str(run), *start, str(JOB), self.fault, *numbers]
 
@@ -47,12 +49,21 @@ def descendants(pid):
     return [pid, *(each for child in children for each in descendants(child))]
 
 
+def has_files_open(pid):
+    with contextlib.suppress(OSError):
+        return any(Path(f"/proc/{pid}/task").glob("*/fd/*"))
+    return False
+
+
 def kill_all(job):
     """torchrun puts each rank in a process group of its own."""
-    for pid in descendants(job.pid):
+    pids = descendants(job.pid)
+    for pid in pids:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     job.wait()
+    while any(has_files_open(pid) for pid in pids):
+        time.sleep(0.05)
 
 
 def wait_for_hang(run, job):
@@ -88,7 +99,13 @@ def conduct(trial, folder):
 
 
 def incident_is_named(trial, report, cause):
-    found = [each for each in report["incidents"] if each["step"] == trial.step]
+    # What follows a step's last collective holds the others up in their next step.
+    found = [
+        each
+        for each in report["incidents"]
+        if each["step"] == trial.step
+        or (each["step"] == trial.step + 1 and each["peer"] == trial.rank)
+    ]
     said = {each["rank"]: (each["cause"], each["peer"]) for each in found}
     everyone = trial.fault == "recompile"
     return said == {

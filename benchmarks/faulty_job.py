@@ -13,16 +13,12 @@ import time
 
 import torch
 import torch.distributed as dist
+from faults import EXPECTED
 from torch import nn
 
 BATCH = 16
 PAUSE = 0.4  # of a fault that comes once
 LAG = 0.03  # of one that comes in every step
-
-FAULTS = (
-    "none loader gc recompile checkpoint straggler backward_straggler one_off_straggler leak "
-    "slowdown skip stray deadlock kill segfault exception"
-).split()
 
 
 class Samples(torch.utils.data.Dataset):
@@ -63,7 +59,7 @@ def read_from_slow_storage():
     time.sleep(PAUSE)
 
 
-def train(fault, at, faulty_rank, steps, workers):  # noqa: PLR0912
+def train(fault, at, faulty_rank, steps, workers):  # noqa: PLR0912, PLR0915
     distributed = "RANK" in os.environ
     if distributed:
         dist.init_process_group("gloo")
@@ -125,7 +121,7 @@ def train(fault, at, faulty_rank, steps, workers):  # noqa: PLR0912
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("fault", choices=FAULTS)
+    parser.add_argument("fault", choices=["none", *EXPECTED])
     parser.add_argument("--step", type=int, default=30)
     parser.add_argument("--rank", type=int, default=0)
     parser.add_argument("--steps", type=int, default=60)

@@ -60,11 +60,11 @@ std::string describe_fate(const RankDigest& rank) {
                               attempt.state == State::kFailed ? 0 : vitals.idle_ns.value_or(0));
   const std::string place =
       describe_place(failure.step, failure.phase) +
+      (failure.signal ? " by " + *failure.signal : "") +
       (idle >= kSecond ? ", after standing still for " + format_duration(idle) : "");
   if (attempt.state == State::kFailed) return "failed" + place + describe_exception(failure);
   if (attempt.state == State::kUnreachable) return "was last heard from" + place;
-  return fmt::format("was killed{}{}{}", place, failure.signal ? " by " + *failure.signal : "",
-                     describe_shortage(rank, failure));
+  return "was killed" + place + describe_shortage(rank, failure);
 }
 
 // The reason for the suspicion, where the rest does not say it.

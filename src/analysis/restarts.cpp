@@ -19,6 +19,21 @@ void cover(std::vector<StepRange>& ranges, StepRange range) {
   ranges.insert(std::ranges::upper_bound(ranges, range.start, {}, &StepRange::start), range);
 }
 
+std::optional<Nanos> wall_time(const Recording& attempt, std::optional<Nanos> monotonic) {
+  const auto offset = attempt.facts.number(format::fact::kWallOffset);
+  Nanos wall = 0;
+  if (!monotonic || !offset || __builtin_add_overflow(*monotonic, *offset, &wall))
+    return std::nullopt;
+  return wall;
+}
+
+// The pulse is finer than the heartbeat, but its wall time is wrong if the clock was set since.
+Nanos last_sign_of(const Recording& attempt, const Vitals& vitals) {
+  const Nanos heartbeat = vitals.heartbeat_wall_ns;
+  const Nanos beat = vitals.pulse ? wall_time(attempt, vitals.pulse->beat_ns).value_or(0) : 0;
+  return beat > heartbeat && beat - heartbeat < kSecond ? beat : heartbeat;
+}
+
 RestartLoss loss_of(const Recording& attempt, const Recording& next,
                     std::span<const StepRange> done_later) {
   RestartLoss loss;
@@ -32,11 +47,9 @@ RestartLoss loss_of(const Recording& attempt, const Recording& next,
   if (const auto& pulse = attempt.vitals->pulse; pulse && attempt.failure) {
     loss.unfinished_ns = std::max<Nanos>(pulse->beat_ns - pulse->step_start_ns, 0);
   }
-  const auto born = next.facts.number(format::fact::kProcessStart);
-  const auto offset = next.facts.number(format::fact::kWallOffset);
-  if (Nanos born_wall = 0; born && offset && !__builtin_add_overflow(*born, *offset, &born_wall)) {
-    loss.down_ns =
-        std::max(born_wall, attempt.vitals->heartbeat_wall_ns) - attempt.vitals->heartbeat_wall_ns;
+  if (const auto born = wall_time(next, next.facts.number(format::fact::kProcessStart))) {
+    const Nanos last_sign = last_sign_of(attempt, *attempt.vitals);
+    loss.down_ns = std::max(*born, last_sign) - last_sign;
   }
   return loss;
 }

@@ -47,6 +47,11 @@ std::size_t File::size() const {
   return static_cast<std::size_t>(status.st_size);
 }
 
+bool File::is_deleted() const {
+  struct stat status {};
+  return ::fstat(descriptor_, &status) == 0 && status.st_nlink == 0;
+}
+
 std::size_t File::read_at(std::size_t offset, void* data, std::size_t size) const {
   std::size_t done = 0;
   while (done < size) {

@@ -34,6 +34,7 @@ class File {
   int descriptor() const { return descriptor_; }
   const fs::path& path() const { return path_; }
   std::size_t size() const;
+  bool is_deleted() const;
 
   // Returns the bytes read, which are fewer than `size` only at the end of the file.
   std::size_t read_at(std::size_t offset, void* data, std::size_t size) const;

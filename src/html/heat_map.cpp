@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
+#include "analysis/ranking.hpp"
 #include "analysis/trace_digest.hpp"
 #include "format/slowness.hpp"
 
@@ -39,15 +41,26 @@ void add_recorded(const Blocks& blocks, bool without_backward, std::vector<Tile>
   }
 }
 
-// A collective's own time is mostly a wait, on the device and on the host.
+// The time in which any collective of a step was under way. Most of it is a wait.
+std::map<std::int64_t, Nanos> time_in_collectives(const TraceDigest& trace) {
+  std::vector<CollectiveCall> calls;
+  for (const CollectiveSeries& series : trace.collectives)
+    calls.insert(calls.end(), series.calls.begin(), series.calls.end());
+  std::ranges::sort(calls, {}, &CollectiveCall::arrival_ns);
+  std::map<std::int64_t, Nanos> times;
+  Nanos covered = INT64_MIN;
+  for (const CollectiveCall& call : calls) {
+    if (!call.step || call.end_ns <= covered) continue;
+    add_saturating(times[*call.step], call.end_ns - std::max(call.arrival_ns, covered));
+    covered = call.end_ns;
+  }
+  return times;
+}
+
 void add_traced(const TraceDigest& trace, std::vector<Tile>& tiles) {
+  auto waits = time_in_collectives(trace);
   for (const TraceStep& step : trace.steps) {
-    const Totals<Nanos>& phases = trace.device ? step.device_phases : step.phases;
-    double ns = 0;
-    for (const auto& [name, time] : phases) {
-      const bool hides_wait = !trace.device && name == kBuiltinNames[kBackward];
-      if (name != kBuiltinNames[kCommunication] && !hides_wait) ns += static_cast<double>(time);
-    }
+    const auto ns = static_cast<double>(std::max<Nanos>(step.duration_ns - waits[step.step], 1));
     if (format::is_step_number(step.step)) tiles.push_back({step.step, 0, 1, ns, ns});
   }
 }
@@ -64,11 +77,9 @@ std::optional<std::int64_t> microseconds_of(const Tile& tile) {
 }  // namespace
 
 void write_heat_map(JsonWriter& json, const Report& report) {
-  const bool on_device = report.is_traced() && report.ranks.front().traces->device;
-  const bool without_backward =
-      !on_device && std::ranges::all_of(report.ranks, [](const RankDigest& rank) {
-        return rank.is_traced || hides_all_waits(rank.latest().course.blocks);
-      });
+  const bool without_backward = std::ranges::all_of(report.ranks, [](const RankDigest& rank) {
+    return hides_all_waits(rank.latest().course.blocks);
+  });
   std::vector<std::vector<Tile>> rows(report.ranks.size());
   std::int64_t first = INT64_MAX;
   std::int64_t last = INT64_MIN;
@@ -93,7 +104,9 @@ void write_heat_map(JsonWriter& json, const Report& report) {
   json.object([&] {
     json.key("first_step").value((first >> shift) * (std::int64_t{1} << shift));
     json.key("width").value(std::int64_t{1} << shift);
-    json.key("measure").value(on_device ? "kernels" : without_backward ? "before backward" : "own");
+    json.key("measure").value(report.is_traced() ? "traced"
+                              : without_backward ? "before backward"
+                                                 : "own");
     json.key("rows").array([&] {
       for (const std::vector<Tile>& tiles : rows) {
         std::vector<Tile> cells(static_cast<std::size_t>((last >> shift) - (first >> shift) + 1));

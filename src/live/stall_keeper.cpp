@@ -13,7 +13,9 @@ constexpr Nanos kFirstLook = kSecond;
 constexpr Nanos kLongestInterval = 30 * kSecond;
 constexpr Nanos kPatienceForGil = 4 * kSecond / 10;
 
-void add_stuck_workers(const FetchBoard& board, Nanos now, std::vector<std::string>& lines) {
+// Right after the training thread, which waits for them.
+void add_stuck_workers(const FetchBoard& board, Nanos now, std::vector<std::string>& stacks) {
+  std::vector<std::string> lines;
   for (const FetchBoard::Pending& fetch : board.pending()) {
     if (now - fetch.start_ns < kFirstLook / 2) continue;
     lines.push_back(fmt::format("Loader worker {} (pid {}), in one fetch for {}:", fetch.worker,
@@ -22,6 +24,10 @@ void add_stuck_workers(const FetchBoard& board, Nanos now, std::vector<std::stri
       if (!frame.empty()) lines.push_back(fmt::format("  {}", frame));
     }
   }
+  const auto is_frame = [](const std::string& line) { return line.starts_with(' '); };
+  const auto place =
+      std::find_if_not(std::ranges::find_if(stacks, is_frame), stacks.end(), is_frame);
+  stacks.insert(place, lines.begin(), lines.end());
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "format/layout.hpp"
+#include "stepscope/error.hpp"
 
 namespace stepscope {
 namespace {
@@ -76,6 +77,7 @@ void EventRing::maintain() {
   store_shared(page_->heartbeat_wall_ns, wall_ns());
   beat(monotonic_ns());
   if (map_->mirrored()) mirror();
+  if (map_->file().is_deleted()) throw Error(map_->file().path().string() + " has been deleted");
 }
 
 StatusPage EventRing::snapshot() {

@@ -92,6 +92,8 @@ void WindowSinks::store(const Window& window, const fs::path& path) {
   bool in_run = false;
   if (!path.empty()) {
     guard(kDiskTopic, "a window is not in the run", [&] {
+      // It would make the folders anew, for a run that has nothing else.
+      if (!path_exists(path.parent_path())) throw_file_error("create", path, ENOENT);
       write_file(path, content);
       in_run = true;
     });

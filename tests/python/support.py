@@ -8,6 +8,8 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 import stepscope
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -27,17 +29,17 @@ TRAINING = """
 """
 
 
-def execute(*command, status=0, env=None, **options):
+def execute(*command, status=0, env=None, timeout=900, **options):
     result = subprocess.run(
         [str(word) for word in command],
         capture_output=True,
         text=True,
-        timeout=900,
+        timeout=timeout,
         check=False,
         env={**os.environ, **(env or {})},
         **options,
     )
-    assert result.returncode == status, result.stdout[-2000:] + result.stderr
+    assert status in {None, result.returncode}, result.stdout[-2000:] + result.stderr
     return result
 
 
@@ -48,6 +50,16 @@ def cli(*arguments, **options):
 def record(*command, **options):
     """``stepscope run`` into the folder ``run``."""
     return cli("run", "-o", "run", *command, **options)
+
+
+def on_a_small_disk(size, command, **options):
+    """Runs a shell command with a tmpfs of its own at `disk`."""
+    Path("disk").mkdir()
+    unshare = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else []), "sh", "-c"]
+    mount = f"mount -t tmpfs -o size={size} none disk"
+    if subprocess.run([*unshare, mount], check=False, capture_output=True).returncode:
+        pytest.skip("cannot mount a small file system here")
+    return execute(*unshare, f"{mount} && {command}", **options)
 
 
 def strict_json(text):

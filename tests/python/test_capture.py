@@ -82,7 +82,10 @@ def test_all_named_ranks_record_the_same_steps(script, spawn):
         wait_until(lambda: min(rank["step"] for rank in status()["ranks"]) > 20)
         cli("capture", "run", "--count", "4")
         cli("capture", "run", "--count", "1", "--ranks", "1")
-        assert "no recording of rank 5" in cli("capture", "run", "--count=1", "--ranks=5", status=2).stderr
+        assert (
+            "no recording of rank 5"
+            in cli("capture", "run", "--count=1", "--ranks=5", status=2).stderr
+        )
     finally:
         Path("done").touch()
     assert job.wait() == 0

@@ -4,12 +4,21 @@ import os
 import random
 import shutil
 import signal
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from support import TRAINING, cli, execute, one_line, only_rank, record, report, wait_until
+from support import (
+    TRAINING,
+    cli,
+    execute,
+    on_a_small_disk,
+    one_line,
+    only_rank,
+    record,
+    report,
+    wait_until,
+)
 
 import stepscope as ss
 
@@ -113,16 +122,6 @@ def test_a_file_size_limit_is_one_warning(script):
     result = record("sh", "-c", f"ulimit -f 100; exec python {name}")
     assert_one_warning(result, "File too large")
     assert "could not be written" in result.stderr
-
-
-def on_a_small_disk(size, command, **options):
-    """Runs a shell command with a tmpfs of its own at `disk`."""
-    Path("disk").mkdir()
-    unshare = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else []), "sh", "-c"]
-    mount = f"mount -t tmpfs -o size={size} none disk"
-    if subprocess.run([*unshare, mount], check=False, capture_output=True).returncode:
-        pytest.skip("cannot mount a small file system here")
-    return execute(*unshare, f"{mount} && {command}", **options)
 
 
 @pytest.mark.parametrize("mirror", ["0", "1"])

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import cli, report, spans
+from support import cli, report, spans, status
 
 import stepscope as ss
 
@@ -38,3 +38,17 @@ def test_todays_format_has_its_run():
     ss.Run("run").close()
     version = re.search(r"\d+", Path("run/stepscope-run").read_text())[0]
     assert (RUNS / f"format{version}.json").exists()
+
+
+def test_evidence_stalls_and_fetches_are_still_read():
+    shutil.copytree(RUNS / "format1_live", "run")
+    (incident,) = report()["incidents"]
+    assert (incident["step"], incident["cause"]) == (9, "naïve phase")
+    assert incident["evidence"]["stack"] == ["/opt/job/train.py:18 in <module>"]
+    shutil.rmtree("run/rank0/attempt1")
+    assert "  /opt/job/train.py:22 in <module>" in status()["ranks"][0]["stack"]
+
+
+def test_a_run_from_before_the_pulse_has_a_status():
+    shutil.copytree(RUNS / "format1", "run")
+    assert [rank["state"] for rank in status()["ranks"]] == ["finished", "finished"]

@@ -85,8 +85,9 @@ def test_a_deadlock_in_a_worker_shows_the_workers_stack():
     stack = status["ranks"][0]["stack"]
     assert stack[0] == "Thread MainThread (training):"
     assert "Thread QueueFeederThread:" in stack
-    assert any(line.startswith("Loader worker 1 ") for line in stack)
-    assert stack[-1].endswith("in wait_for_a_lock_that_is_held")
+    worker = next(i for i, line in enumerate(stack) if line.startswith("Loader worker 1 "))
+    innermost = stack[stack.index("Thread QueueFeederThread:", worker) - 1]
+    assert innermost.endswith("in wait_for_a_lock_that_is_held")
 
 
 def test_the_rank_that_was_killed_is_told_from_the_one_that_died_of_waiting():

@@ -161,7 +161,10 @@ def test_from_another_host_whose_clock_may_be_off(job, shifted_clock, skew):
 
 
 def test_watch_redraws_on_a_terminal_until_the_job_ends(job):
-    process = job("threading.Thread(target=lambda: os._exit(len(input())), daemon=True).start(); steps()", stdin=subprocess.PIPE)
+    process = job(
+        "threading.Thread(target=lambda: os._exit(len(input())), daemon=True).start(); steps()",
+        stdin=subprocess.PIPE,
+    )
     screen, terminal = pty.openpty()
     command = ["stepscope", "status", "run", "--watch"]
     with subprocess.Popen(command, stdout=terminal, env={**os.environ, "TERM": "xterm"}) as watch:
@@ -192,10 +195,7 @@ def test_a_phase_that_was_named_late_in_a_long_log():
 
 
 def test_a_job_that_is_ended_all_at_once_has_no_suspect(job):
-    ranks = [
-        job("steps()", env={**os.environ, "RANK": rank, "WORLD_SIZE": "2"})
-        for rank in "01"
-    ]
+    ranks = [job("steps()", env={**os.environ, "RANK": rank, "WORLD_SIZE": "2"}) for rank in "01"]
     for process in ranks:
         process.kill()
     for process in ranks:
@@ -224,7 +224,7 @@ def test_restarts_are_costed(script):
     assert (restarts["count"], restarts["repeated_steps"]) == (1, 7)
     assert restarts["repeated_ns"] == sum(step["duration_ns"] for step in steps[20:27])
     gap = steps[27]["start_ns"] - steps[26]["start_ns"] - steps[26]["duration_ns"]
-    assert 0.45e9 < restarts["down_ns"] < gap
+    assert 0.45e9 < restarts["down_ns"] <= gap
     assert restarts["lost_ns"] - restarts["repeated_ns"] == pytest.approx(gap, abs=0.1e9)
     assert "in 7 steps done twice" in one_line(cli("report", "run").stdout)
 

@@ -5,6 +5,14 @@
 
 const LINE_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"];
 
+// An axis that ends with its data gets a tick at each end, wherever that falls.
+function dropUnroundTicks(scale) {
+  if (scale.ticks.length < 5) return;
+  const gap = scale.ticks[2].value - scale.ticks[1].value;
+  const isRound = ({ value }) => Math.abs(value / gap - Math.round(value / gap)) < 1e-6;
+  scale.ticks = scale.ticks.filter(isRound);
+}
+
 function lineChart(holder, label, curves, x, y) {
   const datasets = curves.map((curve, i) => ({
     label: curve.name,
@@ -27,7 +35,7 @@ function lineChart(holder, label, curves, x, y) {
       plugins: { tooltip: { callbacks } },
       scales: {
         x: axis(x.title, x.tick || x.show,
-          { type: "linear", bounds: "data", ticks: { includeBounds: false, ...x.ticks } }),
+          { type: "linear", bounds: "data", ticks: x.ticks, afterBuildTicks: dropUnroundTicks }),
         y: axis("", y.show, y.more),
       },
     },

@@ -12,7 +12,7 @@ function el(tag, attributes, ...children) {
     else if (name === "style") Object.assign(element.style, value);
     else if (value !== null && value !== false) element.setAttribute(name, value);
   }
-  element.append(...children.flat(2).filter((child) => child));
+  element.append(...children.flat(Infinity).filter((child) => child));
   return element;
 }
 

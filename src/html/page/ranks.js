@@ -6,7 +6,7 @@
 const MEASURES = {
   own: "Each rank's own work in a step: its time without the waits for other ranks.",
   "before backward": "Each rank's time in a step outside `backward`, where waits may hide.",
-  kernels: "The time of each rank's kernels in a step, without communication.",
+  traced: "Each rank's own work in a step: its time while none of its collectives was under way.",
 };
 
 // From pale to dark in both themes' sense, so that it reads without colour too.

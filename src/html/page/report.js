@@ -18,6 +18,13 @@ const FINDINGS = new Map(Object.entries({
   sync_stalls: ["Synchronisation", "device"],
 }));
 
+// The end of a job matters more than what slowed it.
+const ENDINGS = {
+  killed: "The job was killed.", failed: "The job failed.", unreachable: "The job is out of reach.",
+};
+const leadsWithFinding = data.findings.some(({ message }) => message === data.verdict);
+const headline = (leadsWithFinding && ENDINGS[data.state]) || data.verdict;
+
 function findingCard(finding) {
   const [title, ...places] = FINDINGS.get(finding.kind) || [finding.kind];
   const more = el("p", {});
@@ -31,7 +38,7 @@ function findingCard(finding) {
     el("div", { class: "cost" }, cost > 0 ?
       [el("b", {}, percent(cost)), "of step time"] : [el("b", {}, "!"), "no time lost yet"]),
     el("div", {}, el("h3", {}, title),
-      finding.message !== data.verdict && el("p", {}, prose(finding.message)),
+      finding.message !== headline && el("p", {}, prose(finding.message)),
       el("p", { class: "advice" }, prose(finding.advice)), more));
 }
 
@@ -50,7 +57,7 @@ function verdictSection() {
   const advice = [data.remedy, ...data.hints].filter((text) => text);
   const slow = data.findings.length === 0 && data.incidents.length > 0 && tone === "bad";
   return el("section", { id: "verdict" },
-    el("h1", { class: tone }, prose(data.verdict)), endingCard(), data.findings.map(findingCard),
+    el("h1", { class: tone }, prose(headline)), endingCard(), data.findings.map(findingCard),
     slow && el("p", {}, goTo("incidents", "See the slow steps and their evidence ↓")),
     advice.map((text) => el("p", { class: "advice" }, prose(text))));
 }

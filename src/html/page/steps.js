@@ -41,6 +41,7 @@ class StepChart {
       this.clocks.replaceChildren(chooser("Time on the", clocks, (i) => this.load(i)) || "");
     }
     if (this.chart) this.chart.destroy();
+    this.bars = this.view = null;
     this.chart = makeChart(this.holder, "Time of each step, by phase", this.config());
     this.holder.append(this.brush);
     this.select(null);
@@ -65,7 +66,7 @@ class StepChart {
       options: {
         layout: { padding: { top: 30, right: 8 } },
         interaction: { mode: "index", intersect: false },
-        onResize: () => this.chart && this.view && requestAnimationFrame(() => this.show(...this.view)),
+        onResize: () => requestAnimationFrame(() => this.view && this.show(...this.view)),
         plugins: { tooltip },
         scales: {
           x: axis("Step", (_, i) => String(this.bars[i].shown.step),
