@@ -85,7 +85,7 @@ stepscope_sources(sources analysis report html)
 add_library(stepscope_reports STATIC ${sources})
 stepscope_target(stepscope_reports)
 target_link_libraries(stepscope_reports PUBLIC stepscope)
-include(cmake/page.cmake OPTIONAL)
+include(cmake/page.cmake)
 
 stepscope_sources(sources cli)
 add_executable(stepscope_cli ${sources})

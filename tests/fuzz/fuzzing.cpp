@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "base/log.hpp"
+#include "html/pages.hpp"
 #include "report/export.hpp"
 #include "report/json_report.hpp"
 #include "report/text_report.hpp"
@@ -20,6 +21,7 @@ void write_reports(const Report& report) {
   write_text_steps(report, layout);
   write_text_summary(report, layout);
   write_csv(report, {}, nowhere);
+  html::write_report_page(report, nowhere);
 }
 
 void write_exports(const Report& report) {

@@ -15,6 +15,7 @@
 #include "format/layout.hpp"
 #include "format/records.hpp"
 #include "fuzzing.hpp"
+#include "html/pages.hpp"
 #include "report/diff_report.hpp"
 #include "report/status_report.hpp"
 
@@ -114,6 +115,7 @@ void show_status_and_diff(const fs::path& run) {
     const Diff diff = compare({run, status.ranks.back().source}, {.threads = 1});
     require_strict_json([&](Output& output) { write_json_diff(diff, output); });
     write_text_diff(diff, 0, layout);
+    html::write_diff_page(diff, nowhere);
   } catch (const Error&) {
     return;
   }
