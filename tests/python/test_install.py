@@ -1,24 +1,49 @@
 """What users install, used outside the checkout. It needs the build that scripts/test makes."""
 
 import site
+import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
+import nanobind
 import pytest
 import torch
 from support import EXAMPLES, calls, execute, marks, only_rank, steps, strict_json, windows
 from test_tensorboard import steps_of
 
+from stepscope._engines import bridge
+
 ROOT = EXAMPLES.parent
 pytestmark = pytest.mark.install
 
 
+# Flags and a folder like those of scripts/build, so that ccache has most objects already.
+AS_BUILT_BEFORE = {"SKBUILD_CMAKE_DEFINE": "STEPSCOPE_WERROR=ON", "SKBUILD_BUILD_DIR": "build/dev"}
+
+# Runs a command as on a machine without compilers, headers, or the libraries that the build used.
+WITHOUT_BUILD_TOOLS = """
+    set -e
+    for folder in /usr/include /usr/lib/gcc /usr/share/javascript; do
+        [ ! -d $folder ] || mount -t tmpfs none $folder
+    done
+    for file in /usr/lib/*/libsimdjson* /usr/lib/*/libfmt* /usr/bin/*++*; do
+        [ ! -f "$file" ] || mount --bind /dev/null "$file"
+    done
+    exec "$@"
+"""
+
+
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
+def dist(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
-    reuse = ["--no-build-isolation", "-Cbuild-dir=build/dev"]
-    execute(sys.executable, "-m", "pip", "wheel", "--no-deps", *reuse, "-w", folder, ROOT)
-    (path,) = folder.iterdir()
+    execute(ROOT / "scripts/wheel", folder, env=AS_BUILT_BEFORE)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(dist):
+    (path,) = dist.glob("*-manylinux_*.whl")
     return path
 
 
@@ -35,19 +60,20 @@ def environment_with(*requirements):
     return {"PATH": f"{Path('env/bin').absolute()}:/usr/bin:/bin"}
 
 
-def assert_does_the_main_job(requirement):
+def assert_does_the_main_job(requirement, engine="native", within=()):
     env = environment_with(requirement)
     # It borrows torch, which is too large to install again.
     (packages,) = Path("env/lib").absolute().glob("*/site-packages")
     (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
     command = ["python", EXAMPLES / "train.py", "--steps", "8"]
-    execute("stepscope", "run", "--steps", "2:3", *command, env=env)
-    report = strict_json(execute("stepscope", "report", "--json", env=env).stdout)
+    execute(*within, "stepscope", "run", "--steps", "2:3", *command, env=env)
+    report = strict_json(execute(*within, "stepscope", "report", "--json", env=env).stdout)
     (rank,) = report["ranks"]
-    assert (rank["step_count"], rank["windows"][0]["engine"]) == (8, "native")
-    assert report["findings"][0]["kind"] == "input_bound"
-    code = "import stepscope; print(stepscope.__file__, end='')"
-    package = Path(execute("python", "-c", code, env=env).stdout).parent
+    assert (rank["step_count"], rank["windows"][0]["engine"]) == (8, engine)
+    assert rank["op_calls"] > 0
+    assert "input_bound" in [finding["kind"] for finding in report["findings"]]
+    code = "import stepscope; print(stepscope.__file__, stepscope.load('stepscope-runs').ops[0])"
+    package = Path(execute(*within, "python", "-c", code, env=env).stdout.split()[0]).parent
     assert package.parent == packages
     assert {"py.typed", "_core.pyi"} <= {path.name for path in package.iterdir()}
 
@@ -56,9 +82,44 @@ def test_from_a_wheel(wheel):
     assert_does_the_main_job(wheel)
 
 
+def test_the_wheel_needs_no_compiler_and_no_library_of_the_build(wheel, monkeypatch):
+    namespace = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*namespace, "true"], check=False).returncode != 0:
+        pytest.skip("this machine allows no mount namespace")
+    within = [*namespace, "sh", "-c", WITHOUT_BUILD_TOOLS, "sh"]
+    # The build for development links the system's simdjson, which shows that it is gone.
+    assert "libsimdjson" in execute(*within, "stepscope", "--version", status=127).stderr
+    monkeypatch.setenv("STEPSCOPE_CACHE", "cache")
+    assert_does_the_main_job(wheel, "torch", within)
+
+
+def test_the_wheel_holds_the_program_itself_and_all_licences(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        files = {name: archive.read(name) for name in archive.namelist() if name[-1] != "/"}
+    (program,) = (files[name] for name in files if name.endswith("/scripts/stepscope"))
+    assert program.startswith(b"\x7fELF")
+    licensed = {Path(name).parent.name for name in files if b"Copyright" in files[name][:20_000]}
+    bundled = {"simdjson", "fmt", "CLI11", "protozero", "Chart.js", "nanobind", "robin-map"}
+    assert bundled <= licensed
+
+
+@pytest.fixture
+def _from_sources(monkeypatch):
+    """pip's own nanobind lies in a new place each time, which would make ccache miss."""
+    for name, value in AS_BUILT_BEFORE.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("CMAKE_ARGS", f"-Dnanobind_DIR={nanobind.cmake_dir()}")
+
+
+@pytest.mark.usefixtures("_from_sources")
+def test_from_an_sdist(dist):
+    (sdist,) = dist.glob("*.tar.gz")
+    assert_does_the_main_job(sdist)
+
+
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
-def test_from_a_git_url(monkeypatch):
-    monkeypatch.setenv("SKBUILD_CMAKE_DEFINE", "CMAKE_CXX_FLAGS_RELEASE=-O0")  # A quicker build.
+@pytest.mark.usefixtures("_from_sources")
+def test_from_a_git_url():
     assert_does_the_main_job(f"git+{ROOT.as_uri()}")
 
 
@@ -101,6 +162,8 @@ def test_with_the_released_deepmd_kit_and_the_older_torch_that_it_needs(wheel):
         assert ("checkpoint" in step["phases"]) == (step["step"] == 10)
         assert step["work"] == {"samples": 2}
 
+    # The cache holds a bridge for the newer torch, and these tests use the native engine.
+    bridge.build()
     tests = [Path(__file__).with_name(name) for name in ("test_native.py", "test_profile.py")]
     execute(
         "python",
