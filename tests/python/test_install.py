@@ -18,8 +18,8 @@ ROOT = EXAMPLES.parent
 pytestmark = pytest.mark.install
 
 
-# Flags and a folder like those of scripts/build, so that ccache has most objects already.
-AS_BUILT_BEFORE = {"SKBUILD_CMAKE_DEFINE": "STEPSCOPE_WERROR=ON", "SKBUILD_BUILD_DIR": "build/dev"}
+# With the flags of scripts/build, ccache has most objects already.
+AS_BUILT_BEFORE = {"SKBUILD_CMAKE_DEFINE": "STEPSCOPE_WERROR=ON"}
 
 # Runs a command as on a machine without compilers, headers, or the libraries that the build used.
 WITHOUT_BUILD_TOOLS = """
@@ -87,8 +87,8 @@ def test_the_wheel_needs_no_compiler_and_no_library_of_the_build(wheel, monkeypa
     if subprocess.run([*namespace, "true"], check=False).returncode != 0:
         pytest.skip("this machine allows no mount namespace")
     within = [*namespace, "sh", "-c", WITHOUT_BUILD_TOOLS, "sh"]
-    # The build for development links the system's simdjson, which shows that it is gone.
-    assert "libsimdjson" in execute(*within, "stepscope", "--version", status=127).stderr
+    load_simdjson = "import ctypes; ctypes.CDLL('libsimdjson.so')"
+    assert "OSError" in execute(*within, "python", "-c", load_simdjson, status=1).stderr
     monkeypatch.setenv("STEPSCOPE_CACHE", "cache")
     assert_does_the_main_job(wheel, "torch", within)
 
@@ -105,9 +105,10 @@ def test_the_wheel_holds_the_program_itself_and_all_licences(wheel):
 
 @pytest.fixture
 def _from_sources(monkeypatch):
-    """pip's own nanobind lies in a new place each time, which would make ccache miss."""
+    """pip's own build folder and nanobind are in new places each time, so ccache would miss."""
     for name, value in AS_BUILT_BEFORE.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("SKBUILD_BUILD_DIR", "build/pip")
     monkeypatch.setenv("CMAKE_ARGS", f"-Dnanobind_DIR={nanobind.cmake_dir()}")
 
 
