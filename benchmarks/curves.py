@@ -4,6 +4,7 @@ import statistics
 import tempfile
 import time
 
+from table import row
 from torch.utils.tensorboard import SummaryWriter
 
 import stepscope
@@ -40,10 +41,8 @@ def main():
                 with tempfile.TemporaryDirectory() as folder:
                     found.append(1e6 * measure(folder, metrics) / STEPS / count)
         ours, theirs = map(statistics.median, costs.values())
-        print(
-            f"{count:2} a step: {ours:.2f} µs a scalar, "
-            f"SummaryWriter {theirs:.1f} µs: 1/{theirs / ours:.0f}"
-        )
+        figure, peer = f"a TensorBoard scalar, {count} a step", f"SummaryWriter {theirs:.0f} µs"
+        row(figure, f"{ours:.2f} µs", peer, f"1/{theirs / ours:.0f}")
 
 
 if __name__ == "__main__":

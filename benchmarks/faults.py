@@ -15,6 +15,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from table import part, row
+
 JOB = Path(__file__).with_name("faulty_job.py")
 
 
@@ -182,8 +184,14 @@ def main(rounds=1, healthy_runs=20):
         if report and status and is_named(trial, report, status):
             named += 1
         else:
-            print("missed", trial, report and (report["verdict"], report["diagnosis"]), flush=True)
-    print(f"faults     {named} of {len(trials)} have the right step, rank and cause", flush=True)
+            print(
+                "missed",
+                trial,
+                report and (report["verdict"], report["diagnosis"]),
+                file=sys.stderr,
+            )
+    part("Planted faults")
+    row("with the right step, rank and cause", f"{named} of {len(trials)}", aim="95%")
 
     quiet = 0
     for number in range(healthy_runs):
@@ -192,8 +200,8 @@ def main(rounds=1, healthy_runs=20):
             report, _ = conduct(trial, folder)
         quiet += report["state"] == "finished" and not report["findings"]
         for finding in report["findings"]:
-            print("false alarm", trial, finding["message"], flush=True)
-    print(f"healthy    {quiet} of {healthy_runs} runs give no finding")
+            print("false alarm", trial, finding["message"], file=sys.stderr)
+    row("healthy runs without a finding", f"{quiet} of {healthy_runs}", aim="all")
 
 
 if __name__ == "__main__":

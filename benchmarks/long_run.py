@@ -1,11 +1,10 @@
-"""A million steps: the recorder's resident memory, its disk use, and the time to report on them."""
+"""A million steps: the recorder's resident memory and its disk use."""
 
 import resource
-import statistics
-import subprocess
 import tempfile
-import time
 from pathlib import Path
+
+from table import row
 
 import stepscope
 
@@ -27,15 +26,6 @@ def record(run, count):
     return most
 
 
-def median_seconds(*command):
-    times = []
-    for _ in range(7):
-        start = time.perf_counter()
-        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
 def main():
     with tempfile.TemporaryDirectory() as folder:
         with stepscope.Run(folder, strict=True) as run:
@@ -43,14 +33,9 @@ def main():
             early = resident_mib()
             most = record(run, 900_000)
         assert stepscope.load(folder).to_dict()["ranks"][0]["step_count"] == 1_000_000
-        print(f"resident   {early:.1f} MiB at step 100,000; at most {most - early:+.1f} MiB after")
-
-        segments = sorted(Path(folder).glob("*/*/steps.*"))
-        print(f"disk       {sum(path.stat().st_size for path in segments) / 1e6:.0f} bytes a step")
-
-        report = median_seconds("stepscope", "report", folder)
-        floor = median_seconds("md5sum", *segments)
-        print(f"report     {report:.2f} s, {report / floor:.1f} times md5sum of the same files")
+        row("resident memory, from step 100,000 to 1,000,000", f"{most - early:+.1f} MiB")
+        size = sum(path.stat().st_size for path in Path(folder).glob("*/*/steps.*"))
+        row("disk, a step with four phases", f"{size / 1e6:.0f} bytes")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 //   make_run DIR RANKS STEPS
 //
 // Rank 2/3 * RANKS is late in every step. Rank 1/3 * RANKS has one long collection, in the middle.
-// No rank says goodbye, so the job seems to go on for half a minute.
 #include <fmt/format.h>
 
 #include <random>
@@ -45,7 +44,7 @@ void record_rank(const fs::path& dir, int rank, int ranks, std::int64_t steps) {
     if (rank == 0) session->log("loss", 1 + 100.0 / static_cast<double>(step + 20));
     session->end_step(now);
   }
-  session->close({format::Outcome::kOpen});
+  session->close({});
 }
 
 }  // namespace

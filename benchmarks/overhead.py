@@ -16,8 +16,10 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import torch
+from table import part, row
 from torch import nn
 
 import stepscope
@@ -141,14 +143,30 @@ def under_traceml(*case):
         return json.loads(result.read_text())
 
 
-def show(profiler, modules, figures):
+def background_share(seconds=10):
+    """The share of a core that stepscope's own threads take beside steps of 5 ms."""
+
+    def used_ns():
+        tasks = Path("/proc/self/task").iterdir()
+        ours = [task for task in tasks if (task / "comm").read_text() == "stepscope\n"]
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in ours)
+
+    _, step = make_step(4, 5)
+    with tempfile.TemporaryDirectory() as folder, stepscope.Run(folder, step_on="optimizer"):
+        for _ in range(seconds * 400):  # Memory is sampled more often at first.
+            step()
+        start, before = time.monotonic_ns(), used_ns()
+        for _ in range(seconds * 200):
+            step()
+        return (used_ns() - before) / (time.monotonic_ns() - start)
+
+
+def show(what, figures, traceml=None, aim=""):
     bare, added, spread = figures
-    print(
-        f"{profiler:10} {modules:5} modules, {bare / 1e3:5.2f} ms step: "
-        f"{added:+6.1f} ± {spread:4.1f} µs, {1 + added / bare:.4f} times the bare loop",
-        flush=True,
-    )
-    return added
+    beside = f"TraceML {traceml[1]:.0f} ± {traceml[2]:.0f} µs" if traceml else ""
+    ratio = f"{added / bare:.1%} of the step" + (f"; {added / traceml[1]:.2f}" if traceml else "")
+    ours = f"{added:.1f} ± {spread:.1f} µs"
+    row(f"added to a {bare / 1e3:.2g} ms step, {what}", ours, beside, ratio, aim)
 
 
 def main():
@@ -161,14 +179,16 @@ def main():
     parser.add_argument("--seconds", type=float, default=30, help="for each row")
     seconds = parser.parse_args().seconds
 
-    cases = [(4, 0), (4, 5), (100, 5), (1000, 5), (1000, 0)]
-    ours = [show("stepscope", case[0], measure_stepscope(*case, seconds)) for case in cases]
-    if importlib.util.find_spec("traceml_ai") is None:
-        print("TraceML is not installed: pip install traceml-ai")
-        return
-    for case, added in zip(cases[:2], ours, strict=False):
-        theirs = show("TraceML", case[0], under_traceml(*case, seconds))
-        print(f"{'':10} stepscope adds {added / theirs:.2f} of that")
+    part("Always on")
+    has_peer = importlib.util.find_spec("traceml_ai") is not None
+    for step_ms, aim in (0, "10 µs"), (5, "0.5%"):
+        ours = measure_stepscope(4, step_ms, seconds)
+        show("4 modules", ours, has_peer and under_traceml(4, step_ms, seconds), aim)
+    for modules in 100, 1000:
+        show(f"{modules:,} modules", measure_stepscope(modules, 0, seconds), aim="10 µs")
+    with mock.patch.dict(os.environ, RANK="0", WORLD_SIZE="2"):
+        show("as one of several ranks", measure_stepscope(4, 0, seconds), aim="10 µs")
+    row("background threads", f"{background_share():.2%} of a core")
 
 
 if __name__ == "__main__":

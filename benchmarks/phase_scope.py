@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 
+from table import row
+
 with tempfile.TemporaryDirectory() as folder:
     output = subprocess.check_output(
         [
@@ -18,9 +20,11 @@ with tempfile.TemporaryDirectory() as folder:
         env={**os.environ, "STEPSCOPE_DIR": folder},
     )
 medians = {
-    row["run_name"]: row["real_time"]
-    for row in json.loads(output)["benchmarks"]
-    if row.get("aggregate_name") == "median"
+    each["run_name"]: each["real_time"]
+    for each in json.loads(output)["benchmarks"]
+    if each.get("aggregate_name") == "median"
 }
+clocks = medians.pop("two_clock_reads")
 for name, ns in sorted(medians.items()):
-    print(f"{name:22} {ns:5.1f} ns, {ns / medians['two_clock_reads']:.2f} times two clock reads")
+    ratio = f"{ns / clocks:.2f}"
+    row(f"C++ {name.replace('_', ' ')}", f"{ns:.0f} ns", f"two clock reads {clocks:.0f} ns", ratio)

@@ -47,7 +47,7 @@ std::vector<std::pair<std::int64_t, std::int64_t>> steps_near_windows(
     }
   }
   std::ranges::sort(ranges);
-  ranges.erase(std::ranges::unique(ranges).begin(), ranges.end());
+  ranges.erase(std::unique(ranges.begin(), ranges.end()), ranges.end());
   return ranges;
 }
 

@@ -64,7 +64,8 @@ void add_kept_spans(Recording& recording) {
     return std::pair(span.start_ns + span.time.ns(), span.time.bits);
   };
   std::ranges::sort(spans, {}, key);
-  spans.erase(std::ranges::unique(spans, {}, key).begin(), spans.end());
+  const auto same = [&](const format::Span& a, const format::Span& b) { return key(a) == key(b); };
+  spans.erase(std::unique(spans.begin(), spans.end(), same), spans.end());
 }
 
 Recording recording_in(const format::NumberedPath& attempt) {

@@ -43,7 +43,7 @@ class StepSeries {
       const std::size_t typical = middle->second;
       chosen.insert(chosen.end(), {typical, std::ranges::max(times).second});
       std::ranges::sort(chosen);
-      chosen.erase(std::ranges::unique(chosen).begin(), chosen.end());
+      chosen.erase(std::unique(chosen.begin(), chosen.end()), chosen.end());
       for (const std::size_t i : chosen)
         write_point(json, recording, i, first_place + i, i == typical);
     }

@@ -79,10 +79,7 @@ void Watchdog::guard(const std::function<void()>& work) {
   try {
     work();
   } catch (const std::exception& error) {
-    troubles_->note(kDiskTopic,
-                    fmt::format("{}. Training goes on, but may no longer be recorded in "
-                                "full. Free some space or choose another run directory.",
-                                error.what()));
+    troubles_->note(kDiskTopic, disk_warning(error.what(), "Training goes on, but may no longer be recorded in full"));
   }
 }
 

@@ -128,10 +128,7 @@ void MemorySampler::write_samples() {
     samples.push_back(host);
     file_->append(samples);
   } catch (const std::exception& error) {
-    troubles_->note(kDiskTopic,
-                    fmt::format("{}. Training goes on, but its memory may no longer be "
-                                "recorded. Free some space or choose another run directory.",
-                                error.what()));
+    troubles_->note(kDiskTopic, disk_warning(error.what(), "Training goes on, but its memory may no longer be recorded"));
   }
 }
 

@@ -22,11 +22,6 @@ std::shared_ptr<Session>*& open_session() {
   return session;
 }
 
-std::string disk_warning(std::string_view cause, std::string_view consequence) {
-  return fmt::format("{}. {}. Free some space or choose another run directory.", cause,
-                     consequence);
-}
-
 }  // namespace
 
 std::shared_ptr<Session> Session::start(SessionOptions options) {

@@ -209,7 +209,9 @@ def try_faults(chance, weights):
         job = Job(fault, at)
         result, said = conduct(job)
         assert result == weights
-        assert len(said) == (fault in BREAK_THE_FILES), said
+        # Without descriptors no engine can be loaded either, and that has its own warnings.
+        most = 3 if (fault, at) == ("no_descriptors", -1) else 1
+        assert 1 <= len(said) <= most if fault in BREAK_THE_FILES else not said, said
         assert all(line.startswith("stepscope: warning") for line in said), said
         if at >= 0 and fault != "deleted":
             rank = check_recording(job)
