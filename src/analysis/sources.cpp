@@ -89,7 +89,7 @@ std::vector<format::NumberedPath> resolve(fs::path& path) {
                             path.string()));
   }
   if (path_exists(path / format::kMarkerFile)) {
-    throw Error(fmt::format(
+    throw NothingRecorded(fmt::format(
         "{} holds no recording: no process has trained in it yet. If the job is still starting, "
         "try again after its first step.",
         path.string()));

@@ -4,12 +4,19 @@
 #include <vector>
 
 #include "format/layout.hpp"
+#include "stepscope/error.hpp"
 
 namespace stepscope {
 
 struct TraceSource {
   fs::path path;
   bool named;  // by the user. One that was only found in a folder may be any other JSON.
+};
+
+// The run exists, but no process has trained in it yet.
+class NothingRecorded : public Error {
+ public:
+  using Error::Error;
 };
 
 // It has either `ranks` or `traces`.

@@ -1,6 +1,7 @@
 #include <memory>
 #include <thread>
 
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
@@ -28,13 +29,23 @@ std::string as_redrawn(std::string_view picture) {
   return fmt::format("\x1b[H{}\x1b[J", fmt::join(lines, "\x1b[K\n"));
 }
 
+Sources await_sources(const std::vector<fs::path>& paths) {
+  for (bool said = false;; std::this_thread::sleep_for(std::chrono::milliseconds(500))) {
+    try {
+      return find_sources(paths);
+    } catch (const NothingRecorded&) {
+      if (!std::exchange(said, true)) tell("waiting for the job's first step");
+    }
+  }
+}
+
 void status(const StatusOptions& options) {
   const bool redraws = options.watch && !options.json && ::isatty(STDOUT_FILENO) != 0 &&
                        environment("TERM") != "dumb";
   std::vector<fs::path> paths(options.paths.begin(), options.paths.end());
   Output output = output_to(stdout);
   for (;;) {
-    const Report report = glance_at(find_sources(paths), options.patience);
+    const Report report = glance_at(options.watch ? await_sources(paths) : find_sources(paths), options.patience);
     paths = report.paths;  // A later run does not take its place.
     const std::string picture = text_from([&](Output& text) {
       if (options.json) return write_json_status(report, options.watch, text);

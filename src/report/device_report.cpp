@@ -9,6 +9,9 @@
 namespace stepscope {
 namespace {
 
+// The host's allocator reserves nothing, whatever number torch writes for it.
+std::int64_t reserved_of(const MemoryPeak& peak) { return peak.device == "cpu" ? 0 : peak.reserved_bytes; }
+
 std::string describe_device(const DeviceFigures& device) {
   const auto share = [&](Nanos ns) { return format_percent(fraction(ns, device.span_ns)); };
   std::string text =
@@ -99,7 +102,7 @@ void write_device_text(const TraceDigest& trace, TextLayout& layout) {
   for (const MemoryPeak& peak : trace.memory_peaks) {
     std::string& text = peaks.emplace_back(
         fmt::format("{} peak {}", peak.device, format_bytes(peak.allocated_bytes)));
-    if (peak.reserved_bytes > 0)
+    if (reserved_of(peak) > 0)
       text += fmt::format(" of {} reserved", format_bytes(peak.reserved_bytes));
   }
   if (!peaks.empty()) layout.paragraph("Tensors    ", fmt::format("{}", fmt::join(peaks, "; ")));
@@ -111,7 +114,7 @@ void write_device_json(JsonWriter& json, const TraceDigest* trace, std::size_t t
     for (const MemoryPeak& peak : trace->memory_peaks) {
       json.key(peak.device).object([&] {
         json.key("allocated_bytes").value(peak.allocated_bytes);
-        json.key("reserved_bytes").value(unless_zero(peak.reserved_bytes));
+        json.key("reserved_bytes").value(unless_zero(reserved_of(peak)));
       });
     }
   });

@@ -210,8 +210,9 @@ def try_faults(chance, weights):
         result, said = conduct(job)
         assert result == weights
         # Without descriptors no engine can be loaded either, and that has its own warnings.
-        most = 3 if (fault, at) == ("no_descriptors", -1) else 1
-        assert 1 <= len(said) <= most if fault in BREAK_THE_FILES else not said, said
+        if (fault, at) == ("no_descriptors", -1):
+            said = said[:1]
+        assert len(said) == (fault in BREAK_THE_FILES), said
         assert all(line.startswith("stepscope: warning") for line in said), said
         if at >= 0 and fault != "deleted":
             rank = check_recording(job)

@@ -2,12 +2,13 @@
 
 import gc
 import time
+from pathlib import Path
 
 import pytest
 import torch
 from fake_cuda import FakeCuda
 from models import sgd, update
-from support import TRAINING, cli, one_line, only_rank, record, report, spans, windows
+from support import TRAINING, cli, execute, one_line, only_rank, record, report, spans, windows
 from torch import nn
 
 import stepscope as ss
@@ -148,3 +149,16 @@ def test_an_automatic_window_gives_way_to_a_planned_one(capfd):
             update(model, optimizer)
     assert windows() == [(21, 24), (26, 27)]
     assert "warning" not in capfd.readouterr().err
+
+
+def test_waits_are_seen_in_real_jobs_of_several_kinds():
+    execute(
+        "torchrun", "--standalone", "--nproc-per-node=2", Path(__file__).with_name("waiting_job.py")
+    )
+    for kind in ("compiled", "recomputing"):
+        (finding,) = [each for each in report(kind)["findings"] if each["kind"] == "straggler"]
+        assert (finding["ranks"], finding["phase"]) == ([0], "augment")
+    found = report("pipeline")
+    assert found["findings"] == []
+    assert any(hint.startswith("Cannot tell whether a rank straggles") for hint in found["hints"])
+    assert found["ranks"][1]["attempts"][0]["setup"]["pipeline_parallel"] == "1/2"

@@ -203,6 +203,28 @@ def test_a_job_that_is_ended_all_at_once_has_no_suspect(job):
     assert (status()["state"], status()["suspects"]) == ("killed", [])
 
 
+@pytest.mark.parametrize(("left", "blamed"), [(20 << 20, True), (4 << 30, False)])
+def test_a_kill_with_no_memory_left_says_so(job, left, blamed):
+    process = job("steps()")
+    wait_until(lambda: status()["ranks"][0]["memory"])
+    process.kill()
+    process.wait()
+    with open("run/rank0/attempt0/memory", "ab") as samples:
+        samples.write(
+            struct.pack("<qq8s5q", time.monotonic_ns(), 9, b"host", *[8 << 30] * 2, -1, left, -1)
+        )
+    said = "probably for lack of memory: it had 8.00 GiB"
+    assert (said in status()["diagnosis"], said in report()["diagnosis"]) == (blamed, blamed)
+
+
+def test_watch_waits_for_a_job_that_is_starting(spawn):
+    cli("run", "-o", "run", "true")
+    watch = spawn("stepscope", "status", "run", "--watch")
+    assert "waiting for the job's first step" in watch.stderr.readline()
+    ss.Run("run").close()
+    assert watch.wait() == 0
+
+
 def test_restarts_are_costed(script):
     name = script(
         """
