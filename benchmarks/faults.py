@@ -91,7 +91,11 @@ def conduct(trial, folder):
         stderr=subprocess.DEVNULL,
     )
     try:
-        status = wait_for_hang(run, job) if trial.fault in {"skip", "stray", "deadlock"} else None
+        status = (
+            wait_for_hang(run, job)
+            if trial.fault in {"skip", "stray", "early", "deadlock"}
+            else None
+        )
         if status is None:
             job.wait(600)
     finally:
@@ -145,12 +149,13 @@ EXPECTED = {
     "slowdown": (finding_is_named, "slowdown", "forward"),
     "skip": (ending_is_named, "hung", "communication"),
     "stray": (ending_is_named, "hung", "other"),
+    "early": (ending_is_named, "hung", "communication"),
     "deadlock": (ending_is_named, "hung", "data"),
     "kill": (ending_is_named, "killed", "backward"),
     "segfault": (ending_is_named, "killed", "backward"),
     "exception": (ending_is_named, "failed", "other"),
 }
-NEEDS_PEERS = {"one_off_straggler", "straggler", "backward_straggler", "skip", "stray"}
+NEEDS_PEERS = {"one_off_straggler", "straggler", "backward_straggler", "skip", "stray", "early"}
 
 
 def is_named(trial, report, status):

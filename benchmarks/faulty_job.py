@@ -64,7 +64,7 @@ def train(fault, at, faulty_rank, steps, workers):  # noqa: PLR0912, PLR0915
     if distributed:
         dist.init_process_group("gloo")
     by_hand = fault in {"skip", "stray"}
-    second_group = dist.new_group() if by_hand else None
+    second_group = dist.new_group() if distributed else None
     if distributed and dist.get_rank() != faulty_rank and fault != "recompile":
         fault = "none"
 
@@ -90,6 +90,8 @@ def train(fault, at, faulty_rank, steps, workers):  # noqa: PLR0912, PLR0915
 
     for step, whole_batch in enumerate(loader):
         now = step == at
+        if now and fault == "early":
+            break
         inner.lag = LAG * (fault == "straggler" or (fault == "slowdown" and step >= at))
         batch = whole_batch[:-1] if now and fault == "recompile" else whole_batch
         loss = model(batch)
@@ -113,9 +115,8 @@ def train(fault, at, faulty_rank, steps, workers):  # noqa: PLR0912, PLR0915
             kept.append(torch.ones(1 << 18))
         optimizer.step()
         optimizer.zero_grad()
-    if by_hand:
-        dist.barrier(second_group)
     if distributed:
+        dist.barrier(second_group)
         dist.destroy_process_group()
 
 

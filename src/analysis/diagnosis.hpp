@@ -16,6 +16,7 @@ struct Diagnosis {
     kFewerCalls,  // It has entered fewer collectives.
     kSkipped,     // It is further on, with no more collectives.
     kBehind,      // It is at an earlier step.
+    kOutsidePass,  // It waits outside the model's passes, and the others in one.
     kElsewhere,   // It stands at another place than most.
     kAllStuck,    // All stand still, and none is known to wait.
     kAllWait,     // All wait for each other; there is no suspect.

@@ -63,6 +63,17 @@ bool is_incidental(std::string_view key) {
          key.starts_with(fact::kAfterSteps);
 }
 
+const Finding* straggler_in(const Report& report) {
+  const auto found = std::ranges::find(report.findings, "straggler", &Finding::kind);
+  return found != report.findings.end() && !report.is_traced() ? &*found : nullptr;
+}
+
+// Those that wait for a straggler are as slow as it is, but their phases do not say why.
+const RankDigest& pacing_rank(const Report& report) {
+  if (const Finding* straggler = straggler_in(report)) return report.rank(straggler->worst_rank);
+  return *std::ranges::max_element(report.ranks, {}, median_step);
+}
+
 }  // namespace
 
 DiffSide::DiffSide(const fs::path& path, const DigestOptions& options) {
@@ -70,7 +81,7 @@ DiffSide::DiffSide(const fs::path& path, const DigestOptions& options) {
   if (runs.empty()) runs.push_back(path);
   for (const fs::path& run : runs) {
     Report report = analyse(find_sources({run}), Detail::kSteps, options);
-    const auto slowest = std::ranges::max_element(report.ranks, {}, median_step);
+    const RankDigest* slowest = &pacing_rank(report);
     const Summary& own = shown_summary(*slowest);
     if (own.duration_ns == 0) {
       throw Error(fmt::format("{} has no step to compare. `stepscope report {}` says more.",
@@ -83,7 +94,7 @@ DiffSide::DiffSide(const fs::path& path, const DigestOptions& options) {
     for (const auto& [name, amount] : own.work) summary_.work.add(name, amount);
 
     // Only that rank's steps are needed, and a long run's take much memory.
-    const auto index = static_cast<std::size_t>(slowest - report.ranks.begin());
+    const auto index = static_cast<std::size_t>(slowest - report.ranks.data());
     std::swap(report.recordings.front(), report.recordings[index]);
     report.recordings.resize(1);
     slowest_.push_back(index);
@@ -158,6 +169,9 @@ std::vector<std::string> DiffSide::warnings() const {
   std::vector<std::string> all;
   for (const Report& report : reports_) {
     all.insert(all.end(), report.warnings.begin(), report.warnings.end());
+    if (const Finding* straggler = straggler_in(report)) {
+      all.push_back(fmt::format("in {}, the others wait for rank {}, so its phases are shown", report.paths.front().string(), straggler->worst_rank));
+    }
     const auto trains = [](const Recording& attempt) { return attempt.stage() == "train"; };
     const auto attempts = std::ranges::count_if(report.recordings.front(), trains);
     if (report.is_traced() || attempts < 2) continue;

@@ -11,9 +11,10 @@
 namespace stepscope {
 namespace {
 
-// An attempt's first step is warm-up. So are the later ones up to the last that compiled, or
-// that is the end of an unbroken row of slow ones, among the first 20 and the first quarter.
-std::size_t count_warmup(const Recording& recording, std::size_t compile_gap = SIZE_MAX) {
+// An attempt's first step is warm-up. So is an unbroken row of slow ones after it, and all up to
+// one that compiles before four have passed without, among the first 20 and the first quarter.
+std::size_t count_warmup(const Recording& recording) {
+  constexpr std::size_t kSettledAfter = 4;
   constexpr std::size_t kMostSteps = 20;
   constexpr std::size_t kTypicalOf = 200;
   const std::span<const Step> steps = recording.steps;
@@ -30,13 +31,10 @@ std::size_t count_warmup(const Recording& recording, std::size_t compile_gap = S
     const bool compiled =
         std::ranges::any_of(recording.phases_of(steps[i]),
                             [](format::PhaseTime time) { return time.name() == kCompile; });
-    if (still_slow || (compiled && i - warmup < compile_gap)) warmup = i + 1;
+    if (still_slow || (compiled && i - warmup < kSettledAfter)) warmup = i + 1;
   }
   return warmup;
 }
-
-// For incidents, a compilation that comes after so many ordinary steps is warm-up no more.
-constexpr std::size_t kSettledAfter = 4;
 
 class SummaryBuilder {
  public:
@@ -177,7 +175,7 @@ RankDigest digest_rank(int rank, std::string source, std::span<const Recording> 
     warmup.add(recording, parts.warmup);
     steady.add(recording, parts.later, parts.unsteady_flags);
     if (recording.dir.empty() || parts.later.empty()) continue;
-    attempt.course = follow_course(rank, recording, count_warmup(recording, kSettledAfter));
+    attempt.course = follow_course(rank, recording, parts.warmup.size());
     if (const auto loader = digest_loader(recording, parts.later)) digest.loader = loader;
     if (const std::int64_t left_out = attempt.course.incidents_left_out; left_out > 0) {
       digest.warnings.push_back(fmt::format("its {} shortest incidents are not listed", left_out));
@@ -189,8 +187,7 @@ RankDigest digest_rank(int rank, std::string source, std::span<const Recording> 
   constexpr std::size_t kRecentSteps = 100;
   const StepParts last = part_steps(recordings.back(), recordings);
   SummaryBuilder recent;
-  recent.add(recordings.back(), last.later.last(std::min(last.later.size(), kRecentSteps)),
-             last.unsteady_flags);
+  recent.add(recordings.back(), last.later.last(std::min(last.later.size(), kRecentSteps)));
   digest.recent = recent.finish();
   return digest;
 }

@@ -118,7 +118,7 @@ struct RankDigest {
   Summary all;
   Summary warmup;  // each attempt's first steps
   Summary steady;  // the others; without those in windows or of another stage, if any are left
-  Summary recent;  // the last hundred of those, in the last attempt
+  Summary recent;  // the last attempt's last hundred after its warm-up
   std::vector<WindowDigest> windows;
   std::shared_ptr<TraceDigest> traces;  // of all windows; null without any
   std::vector<MemoryDigest> memory;

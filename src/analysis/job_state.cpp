@@ -77,6 +77,8 @@ std::string_view describe_ground(Diagnosis::Ground ground) {
       return "; it is further on than the others with no more collectives, so it has skipped one";
     case kBehind:
       return "; it is behind the others";
+    case kOutsidePass:
+      return "; it is in another collective than the others, as when it has run out of batches";
     case kElsewhere:
       return "; the others stand at another place";
     default:
@@ -125,9 +127,7 @@ std::string describe_state(const Report& report) {
   const std::string rest = all.size() > 1 ? format_ranks(std::span(all).subspan(1)) : "";
   if (diagnosis.ground == kAllWait) {
     return fmt::format(
-        "{}; all ranks wait for each other, so none stands out: compare their stacks, and check "
-        "the network",
-        fate);
+        "{}; all ranks wait, so none stands out: if their stacks differ they are in different collectives, and if not, check the network", fate);
   }
   if (diagnosis.ground == kAllEnded) {
     return fmt::format("{}{}{}", fate, rest.empty() ? "" : "; " + rest + " did not finish either",

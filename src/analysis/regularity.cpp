@@ -36,7 +36,7 @@ Regularity::Regularity(std::vector<Occurrence> occurrences, std::int64_t first_s
     times.push_back(occurrence.ns);
   }
   if (steps_.size() < 2) return;
-  usual_ns_ = percentile(times, 50);
+  usual_ns_ = median(times);
   std::vector<std::int64_t> gaps;
   for (std::size_t i = 1; i < steps_.size(); ++i) gaps.push_back(steps_[i] - steps_[i - 1]);
   // The first may come after that many steps, or in the step of that number.
@@ -51,7 +51,7 @@ bool Regularity::has_one_near(std::int64_t step, std::int64_t tolerance) const {
 }
 
 bool Regularity::is_routine(Occurrence occurrence) const {
-  if (period_ == 0 || occurrence.ns >= incident_threshold(usual_ns_)) return false;
+  if (period_ == 0 || occurrence.ns >= incident_threshold(2 * usual_ns_)) return false;
   return has_one_near(occurrence.step - period_, tolerance_of(period_)) ||
          has_one_near(occurrence.step + period_, tolerance_of(period_));
 }

@@ -18,14 +18,17 @@ class Regularity {
   // `first_step` is the attempt's, from which a period may count.
   Regularity(std::vector<Occurrence> occurrences, std::int64_t first_step);
 
-  // Whether it came in its turn, and took about as long as the others.
+  // Whether it came in its turn, and took less than four times as long as the others.
   bool is_routine(Occurrence occurrence) const;
+
+  // 0 if there is none.
+  std::int64_t period() const { return period_; }
 
  private:
   bool has_one_near(std::int64_t step, std::int64_t tolerance) const;
 
   std::vector<std::int64_t> steps_;  // rising
-  std::int64_t period_ = 0;          // 0 if there is none
+  std::int64_t period_ = 0;
   Nanos usual_ns_ = 0;
 };
 

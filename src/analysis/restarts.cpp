@@ -34,6 +34,11 @@ Nanos last_sign_of(const Recording& attempt, const Vitals& vitals) {
   return beat > heartbeat && beat - heartbeat < kSecond ? beat : heartbeat;
 }
 
+// Another job in the same directory, as against the rest of this one.
+bool begins_anew(const Recording& attempt, const Recording& next) {
+  return !attempt.failure && !attempt.steps.empty() && !next.steps.empty() && next.steps.front().step <= attempt.steps.front().step;
+}
+
 RestartLoss loss_of(const Recording& attempt, const Recording& next,
                     std::span<const StepRange> done_later) {
   RestartLoss loss;
@@ -63,6 +68,10 @@ std::vector<std::optional<RestartLoss>> find_restart_losses(std::span<const Reco
   for (std::size_t i = attempts.size(); i-- > 0;) {
     const Recording& attempt = attempts[i];
     if (attempt.stage() != "train") continue;
+    if (next != nullptr && begins_anew(attempt, *next)) {
+      next = nullptr;
+      done_later.clear();
+    }
     if (next != nullptr) losses[i] = loss_of(attempt, *next, done_later);
     next = &attempt;
     if (attempt.steps.empty() || attempt.steps.back().step < attempt.steps.front().step) continue;
@@ -85,14 +94,15 @@ std::optional<Restarts> sum_restarts(std::span<const RankDigest> ranks) {
   };
   const RankDigest& rank = *std::ranges::max_element(ranks, {}, count_restarts);
   if (rank.is_traced || count_restarts(rank) == 0) return std::nullopt;
-  Restarts restarts{rank.rank, count_restarts(rank), 0, {}, rank.all.duration_ns};
+  Restarts restarts{rank.rank, count_restarts(rank), 0, {}, rank.all.duration_ns, {}};
   bool restarted = false;
   for (const AttemptDigest& attempt : rank.attempts) {
     add_saturating(restarts.total_ns, attempt.startup_ns.value_or(0));
     if (restarted && !attempt.facts.contains(format::fact::kStage))
       add_saturating(restarts.startup_ns, attempt.startup_ns.value_or(0));
+    if (!attempt.facts.contains(format::fact::kStage)) restarted = attempt.loss.has_value();
     if (!attempt.loss) continue;
-    restarted = true;
+    restarts.last_failure = attempt.failure;
     restarts.loss.repeated_steps += attempt.loss->repeated_steps;
     for (const auto part :
          {&RestartLoss::repeated_ns, &RestartLoss::unfinished_ns, &RestartLoss::down_ns}) {

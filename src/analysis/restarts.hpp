@@ -16,7 +16,8 @@ struct RestartLoss {
   Nanos down_ns = 0;                // from then to the next process's start, by the wall clock
 };
 
-// Beside `attempts`. Nothing for the last that trains, nor for one that only validates.
+// Beside `attempts`. Nothing for the last that trains, for one that only validates, and
+// for one that finished before another began at the same step.
 std::vector<std::optional<RestartLoss>> find_restart_losses(std::span<const Recording> attempts);
 
 struct RankDigest;
@@ -27,6 +28,7 @@ struct Restarts {
   Nanos startup_ns;  // of the attempts after the first
   RestartLoss loss;
   Nanos total_ns;  // that the job has taken, with all this
+  std::optional<Failure> last_failure;  // of the attempt before the last restart
 
   Nanos lost_ns() const;
 };

@@ -18,9 +18,10 @@ using Steps = std::span<const StepCosts::Cost>;
 constexpr std::size_t kFewestOnEachSide = 8;
 constexpr double kLeastRise = 0.1;
 
-// A machine that is shared gets slower and faster by itself, in all phases alike. So that is
-// believed only once it has lasted.
-constexpr Nanos kLeastTimeThroughout = 60 * kSecond;
+// A machine that is shared gets slower and faster by itself. So a rise that is small, or alike in
+// all phases, is believed only once it has lasted.
+constexpr double kLargeRise = 0.5;
+constexpr Nanos kLeastTimeIfDoubtful = 60 * kSecond;
 
 // Evenly spread, so that no figure here costs more for a longer run.
 std::vector<StepCosts::Cost> some_of(Steps steps) {
@@ -155,7 +156,8 @@ std::optional<Slowdown> find_slowdown(const StepCosts& costs) {
   }
   Slowdown slowdown{steps[onset].step->step, gradual, early, late, lost, {}, false, false};
   place_rise(costs, first, last, slowdown);
-  if (slowdown.throughout && lasted < kLeastTimeThroughout) return std::nullopt;
+  const bool doubtful = slowdown.throughout || fraction(rise, early) < kLargeRise;
+  if (doubtful && lasted < kLeastTimeIfDoubtful) return std::nullopt;
   return slowdown;
 }
 

@@ -101,6 +101,11 @@ Diagnosis::Ground find_ground(RankSet& suspects) {
   if (keep_by_step(suspects, skipped)) return skipped ? kSkipped : kBehind;
   if (!some_go_on && keep_odd_ones(suspects)) return kElsewhere;
   if (!all_wait) return kAllStuck;
+  const auto is_outside_pass = [](const RankDigest& rank) {
+    const auto& phase = vitals_of(rank).phase;
+    return phase != kBuiltinNames[kForward] && phase != kBuiltinNames[kBackward];
+  };
+  if (narrow(suspects, is_outside_pass)) return kOutsidePass;
   suspects.clear();
   return kAllWait;
 }

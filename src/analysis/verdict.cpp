@@ -6,6 +6,7 @@
 
 #include "analysis/idle_costs.hpp"
 #include "analysis/ranking.hpp"
+#include "analysis/regularity.hpp"
 #include "analysis/step_straggler.hpp"
 #include "analysis/trace_digest.hpp"
 #include "base/units.hpp"
@@ -60,6 +61,21 @@ std::string describe_incidents(const Report& report) {
   return fmt::format("{} slow steps cost {} of step time. The worst, step {}, spent {}.",
                      format_count(std::ssize(groups)), format_percent(std::min(share, 1.0)),
                      worst.step, what);
+}
+
+// Empty unless those like the worst come at a fixed interval.
+std::string advise_on_incidents(const Report& report) {
+  const Incident& worst = *group_incidents(report.incidents).front().incident;
+  std::vector<Regularity::Occurrence> alike;
+  for (const Incident& incident : report.incidents) {
+    if (incident.rank == worst.rank && incident.attempt == worst.attempt && incident.phase == worst.phase) {
+      alike.push_back({incident.step, incident.excess_ns});
+    }
+  }
+  const std::int64_t period = alike.size() < 3 ? 0 : Regularity(alike, alike.front().step).period();
+  if (period < 2) return "";
+  return fmt::format("They come every {} steps. Look for what the script does that often, such as logging or "
+                     "an upload, and do it less often or on another thread.", period);
 }
 
 // Where no rank was seen to wait for another, an imbalance is still worth a word. It shows only in
@@ -196,6 +212,7 @@ void give_verdict(Report& report) {
         "The others probably wait for it. A window on all ranks, as from `stepscope run --steps "
         "10:15`, shows whether they do, and what that costs.";
   }
+  if (report.verdict == describe_incidents(report)) report.remedy = advise_on_incidents(report);
   if (const std::string evaluation = describe_evaluation(report); !evaluation.empty()) {
     const bool said = report.verdict.starts_with(kInputKeepsUp);
     report.hints.push_back(fmt::format("{}Evaluate less often, or on fewer batches.",
@@ -208,6 +225,11 @@ void give_verdict(Report& report) {
   }
   if (report.verdict == kNothingStandsOut && report.diagnosis.state > State::kHung) {
     report.verdict = "The job did not finish. Nothing stands out in the steps that it did.";
+  }
+  if (const auto& restarts = report.restarts; restarts && report.verdict == kNothingStandsOut) {
+    if (const double lost = fraction(restarts->lost_ns(), restarts->total_ns); lost >= kFindingThreshold) {
+      report.verdict = fmt::format("Steps are fine, but restarts have lost {} of the job's time.", format_percent(lost));
+    }
   }
   if (report.diagnosis.state == State::kHung) {
     report.verdict = "The job hangs.";

@@ -34,7 +34,7 @@ class StepSeries {
                      [&](NameId /*name*/, Nanos ns) { total += ns; });
         if (total == 0) continue;
         times.emplace_back(total, i);
-        if (i + 1 == recording.steps.size() || wanted.contains(recording.steps[i].step))
+        if (i == 0 || i + 1 == recording.steps.size() || wanted.contains(recording.steps[i].step))
           chosen.push_back(i);
       }
       if (times.empty()) continue;

@@ -199,6 +199,7 @@ TEST(Slowdown, IsNotMoreWorkNorASpellThatPassedNorAMachinesMood) {
       },
       [](int step, Plan& plan) { plan.phases[kForward] *= step > 50 && step < 150 ? 3 : 1; },
       [&](int step, Plan& plan) { scale(plan, step < 100 ? 1 : 1.5); },
+      [](int step, Plan& plan) { plan.phases[kBackward] *= step < 16 ? 1 : 1.4; },
       [&](int step, Plan& plan) { scale(plan, 1 + noise(0, step)); }};
   for (const Planner& planner : harmless) EXPECT_THAT(findings_of(played(200, planner)), IsEmpty());
   const Report lasting =
@@ -295,6 +296,27 @@ TEST(Peers, WaitsForARegularCheckpointAreSummedUpWithIt) {
   });
   EXPECT_THAT(report.incidents, IsEmpty());
   EXPECT_THAT(findings_of(report), ElementsAre("checkpoint_stalls checkpoint 0"));
+}
+
+TEST(Incidents, ThatKeepAnIntervalAreSaidTo) {
+  const Report report = played(100, [](int step, Plan& plan) { plan.phases[kOther] = step % 10 == 9 ? 250 : 0; });
+  EXPECT_THAT(report.remedy, HasSubstr("every 10 steps"));
+}
+
+TEST(Digest, ALateCompilationIsNoWarmUp) {
+  const Report report = played(100, [](int step, Plan& plan) { plan.phases[kCompile] = step % 10 == 0 ? 100 : 0; });
+  EXPECT_EQ(report.ranks[0].warmup.step_count, 1);
+  EXPECT_EQ(report.findings.at(0).cost_fraction, report.ranks[0].steady.phases.share("compile"));
+}
+
+TEST(Restarts, AnotherJobInTheSameDirectoryIsNone) {
+  const TempDir dir;
+  for (const std::int64_t first_step : {0, 0}) Scripted(dir, {}, first_step).steps(10, 0, kMs);
+  EXPECT_FALSE(dir.report().restarts.has_value());
+  Scripted(dir, {}, 8).steps(10, 0, kMs);
+  const Restarts restarts = dir.report().restarts.value_or(Restarts{});
+  EXPECT_EQ(restarts.count, 1);
+  EXPECT_EQ(restarts.loss.repeated_steps, 2);
 }
 
 TEST(Evidence, HasABudget) {

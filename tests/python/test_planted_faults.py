@@ -58,6 +58,7 @@ def test_a_straggler_in_backward_where_all_ranks_backward_passes_are_as_long():
     first, second = (rank["steady"]["phases"]["backward"] for rank in report["ranks"])
     assert first == pytest.approx(second, rel=0.3)
     assert report["ranks"][1]["attempts"][0]["host"] in report["findings"][0]["message"]
+    assert "wait for rank 1, so its phases are shown" in one_line(cli("diff", "run", "run").stdout)
 
 
 def test_a_one_off_straggler():
@@ -69,6 +70,11 @@ def test_a_rank_that_skips_a_collective():
     assert "has skipped one" in status["diagnosis"]
     counts = [next(iter(rank["collectives"].values())) for rank in status["ranks"]]
     assert counts[0] == counts[1] + 1
+
+
+def test_a_rank_that_runs_out_of_batches():
+    _, status = named(Trial("early", ranks=2, rank=1))
+    assert "in another collective than the others" in status["diagnosis"]
 
 
 def test_the_evidence_of_a_hang_outlives_the_kill():

@@ -24,7 +24,7 @@ function intervalFigure() {
     el("span", { class: "zero" }),
     el("span", { class: "span", style: { left: `${at(low)}%`, width: `${at(high) - at(low)}%` } }),
     el("span", { class: "dot", style: { left: `${at(middle)}%` } }),
-    el("p", { class: "note" }, el("span", {}, `← ${change(-reach)}, faster`),
+    el("p", { class: "note" }, el("span", {}, reach > 1 ? "← faster" : `← ${change(-reach)}, faster`),
       el("span", {}, "no change"), el("span", {}, `slower, ${change(reach)} →`)));
 }
 
@@ -56,7 +56,7 @@ function phasesSection() {
   };
   const name = { title: "Phase", value: (phase) => phase.name, text: true,
     show: (text) => [swatch(phaseColour(text)), text] };
-  return section("phases", "Phases", note(`Mean time per ${unit}.`),
+  return section("phases", "Phases", note(`Mean time per ${unit}. The verdict is from medians.`),
     el("div", { class: "rows" }, side("A", "a_ns"), side("B", "b_ns")),
     table("phases", [name, ...timeColumns("a_ns", "b_ns")], diff.phases, 3));
 }

@@ -69,8 +69,8 @@ class StepChart {
         onResize: () => requestAnimationFrame(() => this.view && this.show(...this.view)),
         plugins: { tooltip },
         scales: {
-          x: axis("Step", (_, i) => String(this.bars[i].shown.step),
-            { stacked: true, grid: { display: false }, ticks: { maxTicksLimit: 12 } }),
+          x: axis("Step", (_, i) => String(this.bars[i].first.step),
+            { stacked: true, grid: { display: false } }),
           y: axis("", tick, { stacked: true, min: 0 }),
         },
       },
@@ -97,11 +97,12 @@ class StepChart {
       groups.get(key).push(point);
     }
     const bars = [...groups.values()].map((points) => {
+      const [first] = points;
       points.sort((a, b) => a.ns - b.ns);
       const typical = points.some((point) => point.typical) ?
         points.filter((point) => point.typical) : points;
       const slowest = points[points.length - 1];
-      return { points, slowest, shown: typical[Math.floor((typical.length - 1) / 2)] };
+      return { points, first, slowest, shown: typical[Math.floor((typical.length - 1) / 2)] };
     });
     const usualPeak = median(bars.map((bar) => bar.slowest.ns));
     for (const bar of bars) {
@@ -124,6 +125,7 @@ class StepChart {
     const usual = heights[Math.floor(0.85 * (heights.length - 1))] || 1;
     const limit = this.fullHeight || tallest < 3 * usual ? tallest : 2 * usual;
     this.chart.options.scales.y.max = this.limit = roundLimit(limit);
+    this.chart.options.scales.x.ticks.maxTicksLimit = Math.floor(this.holder.clientWidth / 90);
     this.chart.data.labels = this.bars.map((bar) => String(bar.shown.step));
     this.chart.data.datasets.forEach((dataset, i) => {
       dataset.data = this.bars.map((bar) => bar.shown.phases[i]);
@@ -339,7 +341,8 @@ function incidentsSection() {
     { title: "Cause", value: (group) => causeOf(group.incident), text: true,
       show: (cause, group) => [swatch(phaseColour(group.incident.phase)), cause] },
     data.all_ranks.length > 1 && { title: "Rank", value: of("rank"), rising: true },
-    { title: "Evidence", value: (group) => group.summary || null, text: true },
+    data.incidents.some((group) => group.summary) &&
+      { title: "Evidence", value: (group) => group.summary || null, text: true },
   ].filter((column) => column);
   const cut = data.incident_count > data.incidents.length ?
     ` These are the costliest ${count(data.incidents.length)} of ${count(data.incident_count)}.` : "";
