@@ -53,7 +53,7 @@ void keep_earliest(RankSet& ranks) {
     return static_cast<double>(vitals.step) * pace +
            static_cast<double>(pulse.beat_ns - pulse.step_start_ns);
   };
-  const double margin = (one_host ? 150 : 600) * kMillisecond;
+  const auto margin = static_cast<double>((one_host ? 150 : 600) * kMillisecond);
   const double first =
       end_of(*std::ranges::min(ranks, {}, [&](const RankDigest* rank) { return end_of(*rank); }));
   narrow(ranks, [&](const RankDigest& rank) { return end_of(rank) <= first + margin; });

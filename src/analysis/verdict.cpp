@@ -68,14 +68,17 @@ std::string advise_on_incidents(const Report& report) {
   const Incident& worst = *group_incidents(report.incidents).front().incident;
   std::vector<Regularity::Occurrence> alike;
   for (const Incident& incident : report.incidents) {
-    if (incident.rank == worst.rank && incident.attempt == worst.attempt && incident.phase == worst.phase) {
+    if (incident.rank == worst.rank && incident.attempt == worst.attempt &&
+        incident.phase == worst.phase) {
       alike.push_back({incident.step, incident.excess_ns});
     }
   }
   const std::int64_t period = alike.size() < 3 ? 0 : Regularity(alike, alike.front().step).period();
   if (period < 2) return "";
-  return fmt::format("They come every {} steps. Look for what the script does that often, such as logging or "
-                     "an upload, and do it less often or on another thread.", period);
+  return fmt::format(
+      "They come every {} steps. Look for what the script does that often, such as logging or "
+      "an upload, and do it less often or on another thread.",
+      period);
 }
 
 // Where no rank was seen to wait for another, an imbalance is still worth a word. It shows only in
@@ -195,9 +198,14 @@ std::string judge(const Report& report) {
   if (const double other = largest_share(report, kOther); other > kOtherDominates) {
     return fmt::format("Cannot tell: {} of step time is in no known phase.", format_percent(other));
   }
-  if (const std::string evaluation = describe_evaluation(report); !evaluation.empty()) {
-    return fmt::format("{} {}.", kInputKeepsUp, evaluation);
+  std::vector<std::string> costs;
+  for (const NameId phase : {kEval, kCheckpoint, kCompile, kGc}) {
+    const double share = largest_share(report, phase);
+    if (share >= kFindingThreshold)
+      costs.push_back(fmt::format("{} takes {}", kBuiltinNames.at(phase), format_percent(share)));
   }
+  if (!costs.empty())
+    return fmt::format("{} {} of step time.", kInputKeepsUp, fmt::join(costs, " and "));
   return std::string(kNothingStandsOut);
 }
 
@@ -227,8 +235,10 @@ void give_verdict(Report& report) {
     report.verdict = "The job did not finish. Nothing stands out in the steps that it did.";
   }
   if (const auto& restarts = report.restarts; restarts && report.verdict == kNothingStandsOut) {
-    if (const double lost = fraction(restarts->lost_ns(), restarts->total_ns); lost >= kFindingThreshold) {
-      report.verdict = fmt::format("Steps are fine, but restarts have lost {} of the job's time.", format_percent(lost));
+    if (const double lost = fraction(restarts->lost_ns(), restarts->total_ns);
+        lost >= kFindingThreshold) {
+      report.verdict = fmt::format("Steps are fine, but restarts have lost {} of the job's time.",
+                                   format_percent(lost));
     }
   }
   if (report.diagnosis.state == State::kHung) {

@@ -332,7 +332,8 @@ TEST(Evidence, HasABudget) {
     session->close({});
   }
   EXPECT_EQ(dir.report().incidents.size(), 500);
-  EXPECT_EQ(dir.recording().evidence.size(), SlowSteps::kAllowance);
+  // Its 50 s may earn one more.
+  EXPECT_THAT(dir.recording().evidence.size() - SlowSteps::kAllowance, testing::AnyOf(0, 1));
 }
 
 }  // namespace
