@@ -53,7 +53,9 @@ inline std::optional<std::int64_t> step_number(std::string_view name) {
   constexpr std::string_view kPrefix = "ProfilerStep#";
   if (!name.starts_with(kPrefix)) return std::nullopt;
   name.remove_prefix(kPrefix.size());
-  return name.starts_with('-') ? std::nullopt : parse_integer(name);
+  // Sums of step numbers must not overflow.
+  constexpr std::size_t kMostDigits = 18;
+  return name.starts_with('-') || name.size() > kMostDigits ? std::nullopt : parse_integer(name);
 }
 
 // Whether a Python function is the call of a torch.nn.Module.

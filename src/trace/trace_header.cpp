@@ -54,6 +54,8 @@ void add_trace_member(TraceFile& file, const std::string& key, std::string value
     file.backend = string_of(info["backend"]);
   } else if (name == "baseTimeNanoseconds") {
     file.base_time_ns = integer_of(parser.parse(value));
+    // Any other is no Unix time, and the difference of two could overflow.
+    if (file.base_time_ns < 0 || file.base_time_ns >= Nanos{1} << 62U) file.base_time_ns.reset();
   } else if (name == "host_name") {
     file.host = string_of(parser.parse(value));
   } else if (name == "deviceProperties" || name == "computeProperties") {

@@ -65,6 +65,12 @@ TEST(TraceOps, OnlyCompleteTimedEventsCount) {
                                            HasSubstr("1 operator whose category")));
 }
 
+TEST(TraceOps, AMarkWithAnAbsurdNumberIsNoStep) {
+  MadeUpTrace trace;
+  trace.op("ProfilerStep#9223372036854775807", 1, 5).op("ProfilerStep#7", 6, 5);
+  EXPECT_THAT(trace.digest().steps, ElementsAre(testing::Field(&TraceStep::step, 7)));
+}
+
 TEST(TraceOps, HugeSumsSaturate) {
   MadeUpTrace trace;
   for (int i = 0; i < 3; ++i) {

@@ -137,6 +137,14 @@ TEST(TraceReader, TakesWholeNumbersWithAPoint) {
   EXPECT_EQ(file.rank, 3);
 }
 
+TEST(TraceReader, LeavesOutABaseTimeThatIsNoUnixTime) {
+  for (const std::string base : {"-9223372036854775807", "9223372036854775807"}) {
+    EXPECT_EQ(
+        read_back(R"({"traceEvents":[],"baseTimeNanoseconds":)" + base + "}").file.base_time_ns,
+        std::nullopt);
+  }
+}
+
 TEST(TraceReader, TakesEveryWrapping) {
   const std::string plain(kTwoEvents);
   for (const std::string& bytes : {
