@@ -101,7 +101,7 @@ std::optional<StoredStall> read_stall(const fs::path& attempt_dir) {
     const auto taken = [](const std::optional<StoredStall>& stored) {
       return stored ? stored->moved_ns + stored->stall.idle_ns : 0;
     };
-    return std::ranges::max({read_slot(file, 0), read_slot(file, 1)}, {}, taken);
+    return std::ranges::max(read_slot(file, 0), read_slot(file, 1), {}, taken);
   } catch (const Error&) {
     return std::nullopt;
   }
