@@ -85,29 +85,24 @@ double median_of(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-void print_ratio(const Contender& contender, const Contender& yardstick) {
+// As a row of the table in table.py.
+void print_ratio(const Contender& contender, const Contender& yardstick, double megabytes) {
   std::vector<double> ratios;
   std::ranges::transform(yardstick.seconds, contender.seconds, std::back_inserter(ratios),
                          std::divides());
-  fmt::print("  {} has {:.2f} times the speed of {}\n", contender.name, median_of(ratios),
-             yardstick.name);
+  fmt::print("| {} | {:.0f} MB/s, peak {:.0f} MB | {} {:.0f} MB/s | {:.2f} |  |\n", contender.name,
+             megabytes / median_of(contender.seconds), contender.peak_bytes / 1e6, yardstick.name,
+             megabytes / median_of(yardstick.seconds), median_of(ratios));
 }
 
 void compare(const fs::path& path, int threads, int rounds, bool bare) {
   std::vector<Contender> contenders = contenders_for(path, threads, bare);
   for (int round = 0; round < rounds; ++round) std::ranges::for_each(contenders, measure);
 
-  const auto bytes = static_cast<double>(fs::file_size(path));
-  fmt::print("{}, {:.0f} MB on disk\n", path.string(), bytes / 1e6);
-  for (const Contender& contender : contenders) {
-    const double seconds = median_of(contender.seconds);
-    fmt::print("  {:<26} {:7.3f} s {:6.0f} MB/s   peak {:5.0f} MB, {:5.1f}% of the file\n",
-               contender.name, seconds, bytes / 1e6 / seconds, contender.peak_bytes / 1e6,
-               100 * contender.peak_bytes / bytes);
-  }
+  const double megabytes = static_cast<double>(fs::file_size(path)) / 1e6;
   for (std::size_t alone = bare ? 2 : 0; alone < contenders.size(); alone += 2) {
-    if (bare) print_ratio(contenders[alone], contenders[1]);
-    print_ratio(contenders[alone + 1], contenders[alone]);
+    if (bare) print_ratio(contenders[alone], contenders[1], megabytes);
+    print_ratio(contenders[alone + 1], contenders[alone], megabytes);
   }
 }
 

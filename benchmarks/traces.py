@@ -15,6 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from table import part, row
+
 # Prints the seconds that loading and the breakdowns take, without starting Python and importing.
 HTA = """
 import logging, sys, time, warnings
@@ -45,6 +47,10 @@ def measure(*command, rounds=1):
     return statistics.median(seconds), peak, done.stdout
 
 
+def cost(seconds, peak):
+    return f"{seconds:.3g} s, {peak:,.0f} MB"
+
+
 class Benchmarks:
     def __init__(self, build, folder, corpus):
         self.build, self.folder, self.corpus = build, folder, corpus
@@ -64,17 +70,15 @@ class Benchmarks:
         ours, our_peak, _ = self.report(folder, rounds=5)
         _, peak, output = measure(sys.executable, "-c", HTA, folder)
         theirs = float(output.split()[-1])
-        print(
-            f"{label}: stepscope {ours:.3f} s, {our_peak:.0f} MB; HTA {theirs:.1f} s, {peak:.0f} MB"
-            f": {theirs / ours:.0f} times faster in 1/{peak / our_peak:.0f} of the memory"
-        )
+        ratio = f"{theirs / ours:.0f} times as fast, in 1/{peak / our_peak:.0f} of the memory"
+        row(label, cost(ours, our_peak), f"HTA {cost(theirs, peak)}", ratio, "100 times")
 
     def hta(self):
         self.beside_hta("generated, 200 MB", self.generate(200).parent)
 
     def hta_corpus(self):
         if not self.corpus.exists():
-            print(f"skipped: there is no {self.corpus}")
+            print(f"skipped: there is no {self.corpus}", file=sys.stderr)
             return
         for name in "cuda-ddp-memory", "cuda-dlrm-8rank":
             self.beside_hta(f"{name}, gzip", self.corpus / name)
@@ -90,43 +94,34 @@ class Benchmarks:
             shutil.copyfileobj(source, target)
         for path in plain, packed:
             seconds, peak, _ = self.report(path)
-            rate = plain.stat().st_size / 1e6 / seconds
-            print(f"{path.name}: {seconds:.3f} s, {rate:.0f} MB of text a second, {peak:.0f} MB")
+            row(f"200 MB, {'plain' if path == plain else 'as gzip'}", cost(seconds, peak))
 
     def scale(self):
-        for megabytes in 500, 5000:
-            path = self.generate(megabytes)
-            size = path.stat().st_size / 1e6
-            seconds, peak, _ = self.report(path)
-            print(
-                f"{size:.0f} MB: {seconds:.2f} s, {size / seconds:.0f} MB/s, "
-                f"peak {peak:.0f} MB ({peak / size:.1%} of the file)"
-            )
-            path.unlink()
+        path = self.generate(5000)
+        size = path.stat().st_size / 1e6
+        seconds, peak, _ = self.report(path)
+        row(f"{size / 1e3:.1f} GB", cost(seconds, peak), ratio=f"{peak / size:.1%} of the file")
 
     def cut(self):
         path, cut = self.generate(1000), self.folder / "cut.json"
         seconds, peak, _ = self.report(path)
-        print(f"report of 1 GB: {seconds:.2f} s, peak {peak:.0f} MB")
+        row("1 GB of 10 steps", cost(seconds, peak))
         seconds, peak, _ = measure(self.stepscope, "export", path, "-o", cut, "--steps", "3:4")
         (rank,) = json.loads(self.report(cut, rounds=1)[2])["ranks"]
-        print(
-            f"export --steps 3:4: {seconds:.2f} s, peak {peak:.0f} MB; "
-            f"{cut.stat().st_size / 1e6:.0f} MB with {rank['step_count']} step"
-        )
+        row(f"`export` of {rank['step_count']} step of that", cost(seconds, peak))
 
     def ranks(self):
         for rank in range(1024):
             self.generate(2, f"rank{rank}.json", f"--rank={rank}", "--world-size=1024")
-        seconds, _, fresh = self.report(self.folder, rounds=1)
-        print(f"1,024 ranks of 2 MB, from the files: {seconds:.2f} s")
-        seconds, _, _ = measure(self.stepscope, "digest", self.folder)
+        from_files, _, fresh = self.report(self.folder, rounds=1)
+        measure(self.stepscope, "digest", self.folder)
         size = statistics.mean(path.stat().st_size for path in self.folder.rglob("*.digest"))
-        print(f"digest: {seconds:.2f} s, {size / 1e3:.0f} kB each")
         seconds, peak, merged = self.report(self.folder)
         if merged != fresh:
             sys.exit("the report from the digests differs")
-        print(f"from the digests: {seconds:.2f} s, peak {peak:.0f} MB")
+        figure = f"1,024 ranks of 2 MB, from digests of {size / 1e3:.0f} kB"
+        beside = f"from the files {from_files:.2f} s"
+        row(figure, cost(seconds, peak), beside, f"1/{from_files / seconds:.0f}")
 
 
 def main():
@@ -137,10 +132,10 @@ def main():
     parser.add_argument("--build", type=Path, default=root / "build/dev")
     parser.add_argument("--corpus", type=Path, default=root.parent / "shared/corpus")
     options = parser.parse_args()
-    for part in options.only:
-        print(f"== {part}", flush=True)
+    part("Reading traces")
+    for name in options.only:
         with tempfile.TemporaryDirectory() as folder:
-            getattr(Benchmarks(options.build, Path(folder), options.corpus), part)()
+            getattr(Benchmarks(options.build, Path(folder), options.corpus), name)()
 
 
 if __name__ == "__main__":

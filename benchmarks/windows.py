@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import torch
+from table import part, row
 from torch import nn
 
 import stepscope
@@ -142,12 +143,20 @@ def main():
         library = Path(stack.enter_context(tempfile.TemporaryDirectory()), "empty.so")
         bridge.compile_against_torch(Path(__file__).with_name("empty_callback.cpp"), library)
         for name in options.models:
+            part(f"A `native` window, {name}")
             if options.seconds:
                 events, costs = in_new_process(cost_per_event, name, str(library), options.seconds)
-                print(f"{name}, {events} events a step")
-                for kind, (cost, spread) in costs.items():
-                    ratio = cost / costs["floor"][0]
-                    print(f"  {kind:7} {cost:5.0f} ± {spread:2.0f} ns: {ratio:.2f} of the floor")
+                ns = {
+                    kind: f"{cost:.0f} ± {spread:.0f} ns" for kind, (cost, spread) in costs.items()
+                }
+                ours, theirs = (costs[kind][0] / costs["floor"][0] for kind in ("native", "torch"))
+                row(
+                    f"added to each of {events:,} events a step",
+                    ns["native"],
+                    f"the floor {ns['floor']}; torch.profiler {ns['torch']}",
+                    f"{ours:.2f} of the floor; torch.profiler {theirs:.2f}",
+                    "1.05",
+                )
             if options.no_window:
                 continue
             runs = [in_new_process(one_window, name, "native") for _ in range(3)]
@@ -159,11 +168,8 @@ def main():
                 ("memory", "added memory", "MiB"),
             ]:
                 ours = statistics.median(run[figure] for run in runs)
-                print(
-                    f"  {label:24} {ours:9.4g} {unit}, "
-                    f"torch.profiler {theirs[figure]:7.4g} {unit}: 1/{theirs[figure] / ours:.1f}",
-                    flush=True,
-                )
+                peer = f"torch.profiler {theirs[figure]:.3g} {unit}"
+                row(label, f"{ours:.3g} {unit}", peer, f"1/{theirs[figure] / ours:,.0f}")
 
 
 if __name__ == "__main__":

@@ -325,6 +325,7 @@ std::string straggler_blind_spot(std::span<const RankDigest> ranks) {
   }
   const auto sees_no_wait = [](const Peer& peer) {
     return peer.blocks->hides_waits &&
+           std::ranges::count(peer.blocks->phases, kBuiltinNames[kBackward]) > 0 &&
            std::ranges::all_of(peer.blocks->blocks,
                                [](const Blocks::Block& block) { return block.wait_ns == 0; });
   };

@@ -10,6 +10,7 @@
 //                     /signal           what ended the process, if its launcher saw that
 //                     /capture          a request for a window
 //                     /capture-reply    what became of it
+//                     /spill.N          the operators of a window that is not saved yet
 //                     /window.N.json.gz the trace of a window
 #pragma once
 
@@ -30,6 +31,7 @@ inline constexpr std::string_view kEventsFile = "events";
 inline constexpr std::string_view kAliveFile = "alive";
 inline constexpr std::string_view kMemoryFile = "memory";
 inline constexpr std::string_view kFetchesFile = "fetches";
+inline constexpr std::string_view kSpillPrefix = "spill.";
 inline constexpr std::string_view kStallFile = "stall";
 inline constexpr std::string_view kSignalFile = "signal";
 inline constexpr std::string_view kCaptureFile = "capture";

@@ -23,6 +23,7 @@ inline constexpr Magic kStepLogMagic = {'S', 'S', 'C', 'P', 'S', 'T', 'E', 'P'};
 inline constexpr Magic kEventsMagic = {'S', 'S', 'C', 'P', 'R', 'I', 'N', 'G'};
 inline constexpr Magic kFetchesMagic = {'S', 'S', 'C', 'P', 'L', 'O', 'A', 'D'};
 inline constexpr Magic kStallMagic = {'S', 'S', 'C', 'P', 'H', 'A', 'N', 'G'};
+inline constexpr Magic kSpillMagic = {'S', 'S', 'C', 'P', 'O', 'P', 'E', 'N'};
 inline constexpr Magic kMemoryMagic = {'S', 'S', 'C', 'P', 'M', 'E', 'M', 'O'};
 
 // Invariant: everything below `committed` is whole. The writer fills a record, then raises
@@ -266,5 +267,25 @@ struct StallHead {
   Nanos taken_ns;
 };
 static_assert(sizeof(StallHead) == 40, "layout changed: raise kVersion");
+
+// ---- A spill file: a FileHeader, then records as in the step log, up to its end.
+
+enum class SpillKind : std::uint16_t {
+  kText = 1,  // a SpillHead, and a name padded with zeros
+  kOps,       // a SpillHead, and SpilledOps
+};
+
+struct SpillHead {
+  std::uint32_t thread;
+  std::uint32_t first;  // the number of the name, or of the first operator, among that thread's
+};
+
+struct SpilledOp {
+  Nanos start_ns;  // Unix time
+  Nanos end_ns;    // 0 while it runs
+  std::uint32_t name;
+  std::uint32_t is_users;
+};
+static_assert(sizeof(SpillHead) == 8 && sizeof(SpilledOp) == 24, "layout changed: raise kVersion");
 
 }  // namespace stepscope::format

@@ -47,6 +47,7 @@ class Monitor final : public StepListener {
     if (!watchdog_) return;
     if (stacks_) stacks_->set_training_thread(::pthread_self());
     if (slow_steps_.on_step_ending(now)) windows_.note_slow_step(now);
+    if ((session_.ended_step().flags & format::kProfiled) != 0) watchdog_->wake();
   }
 
   void on_next_step() override { windows_.on_next_step(); }

@@ -74,6 +74,7 @@ format::Usage SlowSteps::take_usage(Nanos now) {
 }
 
 bool SlowSteps::may_keep(Nanos now) {
+  if (allowance_ == kAllowance) allowed_ns_ = now;
   const Nanos earned = (now - allowed_ns_) / kAllowancePeriod;
   allowed_ns_ += earned * kAllowancePeriod;
   allowance_ = static_cast<int>(std::min<Nanos>(allowance_ + earned, kAllowance));

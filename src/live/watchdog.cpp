@@ -19,6 +19,7 @@ Watchdog::Watchdog(Session& session, StackReader* stacks, CaptureMailbox& mailbo
       dir_(session.attempt_dir()),
       stalls_(session, stacks),
       fetches_(dir_ / format::kFetchesFile, format::kFetchesMagic),
+      spiller_(dir_),
       thread_(std::chrono::milliseconds(1), [this] { make_round(); }) {}
 
 void Watchdog::stop() {
@@ -37,6 +38,7 @@ void Watchdog::make_round() {
   const Nanos next = std::min(watch_overrun(now), now + kRoundPeriod);
   guard([&] { stalls_.check(now); });
   guard([&] { store_fetches(); });
+  guard([&] { spiller_.catch_up(); });
   guard([&] { carry_mail(now); });
   thread_.set_interval(std::chrono::nanoseconds(std::max(next - monotonic_ns(), kMillisecond)));
 }
@@ -79,7 +81,9 @@ void Watchdog::guard(const std::function<void()>& work) {
   try {
     work();
   } catch (const std::exception& error) {
-    troubles_->note(kDiskTopic, disk_warning(error.what(), "Training goes on, but may no longer be recorded in full"));
+    troubles_->note(
+        kDiskTopic,
+        disk_warning(error.what(), "Training goes on, but may no longer be recorded in full"));
   }
 }
 

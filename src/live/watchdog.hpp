@@ -3,18 +3,21 @@
 #include "live/stall_keeper.hpp"
 #include "live/unplanned_windows.hpp"
 #include "record/row_file.hpp"
+#include "window/op_spill.hpp"
 
 namespace stepscope {
 
 // The thread that watches training from beside it. It beats the heart, has stacks read when a step
-// overruns or stalls, stores the workers' fetches, and carries requests for windows. It never
-// takes the GIL, so it works whatever the job does.
+// overruns or stalls, stores the workers' fetches and open windows, and carries requests for
+// windows. It never takes the GIL, so it works whatever the job does.
 class Watchdog {
  public:
   // The session is open. `stacks` is null without an interpreter.
   Watchdog(Session& session, StackReader* stacks, CaptureMailbox& mailbox);
 
   void start() { thread_.start(); }
+
+  void wake() { thread_.wake(); }
 
   // Writes what is left.
   void stop();
@@ -38,6 +41,7 @@ class Watchdog {
   RowFile<format::Fetch> fetches_;
   std::uint64_t next_fetch_ = 0;
   std::uint64_t lost_fetches_ = 0;
+  Spiller spiller_;
   Nanos next_poll_ns_ = 0;
   std::optional<std::int64_t> request_id_;
   BackgroundThread thread_;

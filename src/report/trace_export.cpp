@@ -5,6 +5,8 @@
 #include "analysis/collective_match.hpp"
 #include "analysis/trace_vocabulary.hpp"
 #include "base/host.hpp"
+#include "format/layout.hpp"
+#include "format/spill_file.hpp"
 #include "report/export.hpp"
 #include "report/rank_copier.hpp"
 #include "report/step_cut.hpp"
@@ -84,6 +86,40 @@ void write_unfinished(TraceWriter& trace, TraceWriter::Track steps, const Record
   }
 }
 
+// The operators of windows that were never saved. Those that had not ended last until the end.
+void write_spills(TraceWriter& trace, std::int64_t process, const Recording& recording,
+                  StepRange range, Nanos shift) {
+  constexpr std::int64_t kFirstThread = std::int64_t{1} << 28;  // above the tracks of attempts
+  const auto pulse = last_pulse(recording);
+  const Nanos offset = wall_offset(recording);
+  const auto is_saved = [&](std::int64_t step) {
+    return std::ranges::any_of(recording.windows, [&](const format::WindowRecord& window) {
+      return window.first_step <= step && step <= window.last_step &&
+             path_exists(format::window_path(recording.dir, window.number));
+    });
+  };
+  for (const auto& file : format::list_numbered(recording.dir, format::kSpillPrefix)) {
+    for (const auto& [id, thread] : format::read_spill(file.path)) {
+      const auto step_of = [&](const format::SpilledOp& op) {
+        return step_at(recording, op.start_ns - offset).value_or(StepRange{}.start);
+      };
+      if (thread.ops.empty() || is_saved(step_of(thread.ops.front()))) continue;
+      const TraceWriter::Track track{process, kFirstThread + id};
+      trace.name_thread(track, fmt::format("thread {} (open window)", id));
+      Nanos last = pulse ? pulse->beat_ns + offset : 0;
+      for (const format::SpilledOp& op : thread.ops)
+        last = std::max({last, op.start_ns, op.end_ns});
+      for (const format::SpilledOp& op : thread.ops) {
+        if (!range.contains(step_of(op)) || last >= format::kLargestNumber ||
+            op.start_ns + shift < trace.base_ns())
+          continue;
+        trace.span(track, op.is_users != 0 ? kCategory : "cpu_op", thread.texts[op.name],
+                   op.start_ns + shift, (op.end_ns != 0 ? op.end_ns : last) - op.start_ns);
+      }
+    }
+  }
+}
+
 void write_attempt(TraceWriter& trace, int rank, const Recording& recording, StepRange range,
                    Nanos shift) {
   // Steps have a track of their own, because a phase may last longer than one.
@@ -113,6 +149,7 @@ void write_attempt(TraceWriter& trace, int rank, const Recording& recording, Ste
   }
   if (recording.vitals && range.contains(recording.vitals->step))
     write_unfinished(trace, steps, recording, offset);
+  write_spills(trace, steps.pid, recording, range, shift);
   WorkerTracks workers(trace, steps.pid);
   for (const format::Fetch& fetch : recording.fetches) {
     const Nanos end = fetch.start_ns + fetch.duration_ns;

@@ -32,6 +32,7 @@ class Capture {
 
   virtual ~Capture() = default;
   virtual std::uint64_t dropped_events() const { return 0; }
+  virtual void on_saved() const {}  // in the run
   virtual Header header() const = 0;
   virtual Written write_events(TraceWriter& trace) const = 0;
   virtual Timeline timeline() const = 0;

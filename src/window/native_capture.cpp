@@ -161,6 +161,8 @@ class NativeCapture final : public Capture {
 
   std::uint64_t dropped_events() const override { return recording_.log->dropped(); }
 
+  void on_saved() const override { recording_.unsaved->is_saved = true; }
+
   Header header() const override {
     Header header{kineto_base_ns(),
                   {{"deviceProperties", "[]"}, {"host_name", json_string(host_name())}}};

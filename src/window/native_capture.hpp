@@ -1,7 +1,7 @@
 #pragma once
 
 #include "window/engine.hpp"
-#include "window/op_log.hpp"
+#include "window/op_spill.hpp"
 
 namespace stepscope {
 
@@ -20,6 +20,7 @@ struct NativeRecording {
   Ticks end;
   TickScale scale;
   bool record_shapes;
+  std::shared_ptr<Unsaved> unsaved;
 };
 
 // Does no work until it is read.

@@ -24,6 +24,7 @@ class NativeEngine final : public Engine {
   void start() override {
     first_ = OpLog::read_clocks();
     set_paused(false);
+    unsaved_ = Unsaved::offer(log_, first_);
   }
 
   void begin_step(std::int64_t step) override {
@@ -46,7 +47,7 @@ class NativeEngine final : public Engine {
     detach();
     const TickScale::Reading last = OpLog::read_clocks();
     return make_native_capture({log_, &bridge_, std::move(marks_), tail, last.ticks,
-                                TickScale(first_, last), record_shapes_});
+                                TickScale(first_, last), record_shapes_, unsaved_});
   }
 
  private:
@@ -65,6 +66,7 @@ class NativeEngine final : public Engine {
   std::size_t thread_ = 0;
   TickScale::Reading first_;
   std::vector<StepMark> marks_;
+  std::shared_ptr<Unsaved> unsaved_;
 };
 
 }  // namespace

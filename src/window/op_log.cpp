@@ -283,6 +283,17 @@ std::size_t OpLog::take(std::size_t records) {
   return granted;
 }
 
+std::vector<ThreadOps> OpLog::threads_so_far() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<ThreadOps> threads;
+  threads.reserve(shares_.size());
+  for (const Share& share : shares_) {
+    threads.push_back({share.tid, share.name, {share.texts.begin(), share.texts.end()}, {}});
+    for (const auto& chunk : share.chunks) threads.back().records.push_back(chunk->committed());
+  }
+  return threads;
+}
+
 std::vector<ThreadOps> OpLog::threads() const {
   const std::lock_guard lock(mutex_);
   std::vector<ThreadOps> threads;

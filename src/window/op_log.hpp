@@ -49,6 +49,9 @@ class OpLog : public std::enable_shared_from_this<OpLog> {
   // After stop(). The records live as long as the log.
   std::vector<ThreadOps> threads() const;
 
+  // The same at any time, and on any thread.
+  std::vector<ThreadOps> threads_so_far() const;
+
  private:
   friend class ThreadWriter;
 

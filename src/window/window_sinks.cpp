@@ -96,6 +96,7 @@ void WindowSinks::store(const Window& window, const fs::path& path) {
       if (!path_exists(path.parent_path())) throw_file_error("create", path, ENOENT);
       write_file(path, content);
       in_run = true;
+      window.capture->on_saved();
     });
   }
   const bool copies = !places_.tensorboard_dir.empty() && !window.engine.fills_tensorboard_dir;

@@ -299,12 +299,14 @@ TEST(Peers, WaitsForARegularCheckpointAreSummedUpWithIt) {
 }
 
 TEST(Incidents, ThatKeepAnIntervalAreSaidTo) {
-  const Report report = played(100, [](int step, Plan& plan) { plan.phases[kOther] = step % 10 == 9 ? 250 : 0; });
+  const Report report =
+      played(100, [](int step, Plan& plan) { plan.phases[kOther] = step % 10 == 9 ? 250 : 0; });
   EXPECT_THAT(report.remedy, HasSubstr("every 10 steps"));
 }
 
 TEST(Digest, ALateCompilationIsNoWarmUp) {
-  const Report report = played(100, [](int step, Plan& plan) { plan.phases[kCompile] = step % 10 == 0 ? 100 : 0; });
+  const Report report =
+      played(100, [](int step, Plan& plan) { plan.phases[kCompile] = step % 10 == 0 ? 100 : 0; });
   EXPECT_EQ(report.ranks[0].warmup.step_count, 1);
   EXPECT_EQ(report.findings.at(0).cost_fraction, report.ranks[0].steady.phases.share("compile"));
 }
@@ -332,8 +334,7 @@ TEST(Evidence, HasABudget) {
     session->close({});
   }
   EXPECT_EQ(dir.report().incidents.size(), 500);
-  // Its 50 s may earn one more.
-  EXPECT_THAT(dir.recording().evidence.size() - SlowSteps::kAllowance, testing::AnyOf(0, 1));
+  EXPECT_EQ(dir.recording().evidence.size(), SlowSteps::kAllowance);
 }
 
 }  // namespace

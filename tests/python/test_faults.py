@@ -17,6 +17,7 @@ from support import (
     only_rank,
     record,
     report,
+    spans,
     wait_until,
 )
 
@@ -79,6 +80,32 @@ def test_death_in_backward_names_step_and_phase(script, number):
     result = record("python", name, status=-number)
     assert [step["step"] for step in only_rank()["steps"]] == list(range(50))
     assert "was killed in step 50 (backward)" in result.stderr
+
+
+def test_an_open_window_outlives_the_job(script):
+    name = script(
+        TRAINING,
+        """
+        import itertools, os, pathlib, time
+        calls = itertools.count()
+        def die():
+            with torch.profiler.record_function("last words"):
+                while not any(b"last words" in path.read_bytes()
+                              for path in pathlib.Path("run").glob("*/*/spill.*")):
+                    time.sleep(0.01)
+                time.sleep(0.2)
+                os.kill(os.getpid(), 9)
+        def doomed(model):
+            model.register_forward_pre_hook(lambda *_: die() if next(calls) == 8 else None)
+            return model
+        train(20, doomed)
+        """,
+    )
+    record("--schedule", "wait=2,warmup=0,active=3", "python", name, status=-signal.SIGKILL)
+    cli("export", "run", "-o", "trace.json")
+    names = [span["name"] for span in spans("trace.json", "cpu_op", "user_annotation")]
+    assert (names.count("aten::addmm"), names.count("last words")) == (3 + 1, 1)
+    assert len(list(Path("run").glob("*/*/spill.*"))) == 1
 
 
 def test_a_mirrored_run_loses_less_than_a_second(script, spawn):
