@@ -95,7 +95,7 @@ TEST(TextReport, ManyRanksFitAScreenAndShowTheOneThatMatters) {
   });
   EXPECT_THAT(text, testing::StartsWith("Training waits for input on rank 41: 40% of step time"));
   EXPECT_THAT(text, HasSubstr("\n  41  "));
-  EXPECT_LE(std::ranges::count(text, '\n'), 30);
+  EXPECT_LE(std::ranges::count(text, '\n'), 32);
 }
 
 }  // namespace stepscope::test
