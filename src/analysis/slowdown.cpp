@@ -64,8 +64,9 @@ std::vector<Nanos> levels_of(Steps steps) {
   return levels;
 }
 
-void place_rise(const StepCosts& costs, const StepCosts::Typical& before,
-                const StepCosts::Typical& after, Slowdown& slowdown) {
+// Returns by what fraction the phase itself has risen.
+double place_rise(const StepCosts& costs, const StepCosts::Typical& before,
+                  const StepCosts::Typical& after, Slowdown& slowdown) {
   using Phase = StepCosts::Typical::Phase;
   const auto total = [](const Phase& phase) { return phase.own_ns + phase.wait_ns; };
   const auto rise = [&](const Phase& phase) { return total(phase) - total(before.of(phase.name)); };
@@ -84,6 +85,7 @@ void place_rise(const StepCosts& costs, const StepCosts::Typical& before,
   slowdown.throughout =
       10 * rest_before > slowdown.before_ns &&
       fraction(rest_rise, rest_before) > fraction(all_rise, slowdown.before_ns) / 3;
+  return fraction(rise(top), std::max<Nanos>(total(top) - rise(top), 1));
 }
 
 std::pair<const Slowdown*, double> costliest_slowdown(const RankDigest& rank, bool waited) {
@@ -155,8 +157,8 @@ std::optional<Slowdown> find_slowdown(const StepCosts& costs) {
     add_saturating(lasted, cost.ns);
   }
   Slowdown slowdown{steps[onset].step->step, gradual, early, late, lost, {}, false, false};
-  place_rise(costs, first, last, slowdown);
-  const bool doubtful = slowdown.throughout || fraction(rise, early) < kLargeRise;
+  const double phase_rise = place_rise(costs, first, last, slowdown);
+  const bool doubtful = slowdown.throughout || phase_rise < kLargeRise;
   if (doubtful && lasted < kLeastTimeIfDoubtful) return std::nullopt;
   return slowdown;
 }

@@ -1,8 +1,4 @@
 // The rank that the others wait for, from steps alone.
-//
-// Ranks that share collectives have one step time. What differs is how much of it is their own
-// work: the late rank has more of that, and the others wait by as much. Only durations are
-// compared, so the hosts' clocks need not agree.
 #pragma once
 
 #include "analysis/finding.hpp"

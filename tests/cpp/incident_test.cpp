@@ -181,6 +181,12 @@ TEST(Slowdown, NamesItsStepAndPhaseAndIsNoRowOfIncidents) {
   }
 }
 
+TEST(Slowdown, OfAFifthIsBelievedAtOnceIfOnePhaseHasIt) {
+  const Report report =
+      played(100, [](int step, Plan& plan) { plan.phases[kOptimizer] = step < 40 ? 1 : 3; });
+  EXPECT_THAT(findings_of(report), ElementsAre("slowdown optimizer 0"));
+}
+
 TEST(Slowdown, ThatCreepsIsFoundNearItsStart) {
   const Report report = played(
       1000, [](int step, Plan& plan) { plan.phases[kOther] = 0.02 * std::max(step - 300, 0); });
