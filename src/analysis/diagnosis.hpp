@@ -7,20 +7,20 @@ namespace stepscope {
 
 struct Diagnosis {
   enum class Ground {
-    kNone,        // Nothing is wrong.
-    kAlone,       // It is the only rank.
-    kEndedFirst,  // It failed or died before the others.
-    kMissing,     // It left no recording.
-    kLeft,        // It finished while the others wait.
-    kNotWaiting,  // The others wait in a collective, and it does not.
-    kFewerCalls,  // It has entered fewer collectives.
-    kSkipped,     // It is further on, with no more collectives.
-    kBehind,      // It is at an earlier step.
+    kNone,         // Nothing is wrong.
+    kAlone,        // It is the only rank.
+    kEndedFirst,   // It failed or died before the others.
+    kMissing,      // It left no recording.
+    kLeft,         // It finished while the others wait.
+    kNotWaiting,   // The others wait in a collective, and it does not.
+    kFewerCalls,   // It has entered fewer collectives.
+    kSkipped,      // It is further on, with no more collectives.
+    kBehind,       // It is at an earlier step.
     kOutsidePass,  // It waits outside the model's passes, and the others in one.
-    kElsewhere,   // It stands at another place than most.
-    kAllStuck,    // All stand still, and none is known to wait.
-    kAllWait,     // All wait for each other; there is no suspect.
-    kAllEnded,    // All ended at once; there is no suspect unless they raised.
+    kElsewhere,    // It stands at another place than most.
+    kAllStuck,     // All stand still, and none is known to wait.
+    kAllWait,      // All wait for each other; there is no suspect.
+    kAllEnded,     // All ended at once; there is no suspect unless they raised.
   };
 
   State state = State::kFinished;  // the most urgent of any rank

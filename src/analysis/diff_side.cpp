@@ -170,7 +170,8 @@ std::vector<std::string> DiffSide::warnings() const {
   for (const Report& report : reports_) {
     all.insert(all.end(), report.warnings.begin(), report.warnings.end());
     if (const Finding* straggler = straggler_in(report)) {
-      all.push_back(fmt::format("in {}, the others wait for rank {}, so its phases are shown", report.paths.front().string(), straggler->worst_rank));
+      all.push_back(fmt::format("in {}, the others wait for rank {}, so its phases are shown",
+                                report.paths.front().string(), straggler->worst_rank));
     }
     const auto trains = [](const Recording& attempt) { return attempt.stage() == "train"; };
     const auto attempts = std::ranges::count_if(report.recordings.front(), trains);

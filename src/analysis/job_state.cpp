@@ -127,7 +127,9 @@ std::string describe_state(const Report& report) {
   const std::string rest = all.size() > 1 ? format_ranks(std::span(all).subspan(1)) : "";
   if (diagnosis.ground == kAllWait) {
     return fmt::format(
-        "{}; all ranks wait, so none stands out: if their stacks differ they are in different collectives, and if not, check the network", fate);
+        "{}; all ranks wait, so none stands out: if their stacks differ they are in different "
+        "collectives, and if not, check the network",
+        fate);
   }
   if (diagnosis.ground == kAllEnded) {
     return fmt::format("{}{}{}", fate, rest.empty() ? "" : "; " + rest + " did not finish either",

@@ -57,7 +57,9 @@ void mark_hung(std::span<RankDigest> ranks, Patience patience) {
     AttemptDigest& attempt = rank.attempts.back();
     const auto& vitals = attempt.vitals;
     // A notebook that reads its own open run is not stuck.
-    if (attempt.facts.number(format::fact::kPid) == ::getpid() && attempt.facts.text(format::fact::kHost) == host_name()) continue;
+    if (attempt.facts.number(format::fact::kPid) == ::getpid() &&
+        attempt.facts.text(format::fact::kHost) == host_name())
+      continue;
     if (attempt.state == State::kRunning && vitals && vitals->idle_ns >= limit &&
         vitals->phase != kBuiltinNames[kPaused]) {
       attempt.state = State::kHung;

@@ -19,7 +19,8 @@ struct PauseKind {
 constexpr auto kPauseKinds = std::to_array<PauseKind>({
     {kGc, "gc_pauses", "Python's garbage collector stops training", "pause",
      "Call gc.freeze() once the data and the model are loaded, so that collections pass over them. "
-     "If the script calls gc.collect() itself, do that less often. With several ranks, gc.disable() and a gc.collect() at the same step on all let them pause "
+     "If the script calls gc.collect() itself, do that less often. With several ranks, "
+     "gc.disable() and a gc.collect() at the same step on all let them pause "
      "together."},
     {kCompile, "recompiles", "The model is compiled again and again", "compilation",
      "TORCH_LOGS=recompiles says which guard fails. If it is a shape, pad batches to a few sizes "

@@ -36,7 +36,8 @@ Nanos last_sign_of(const Recording& attempt, const Vitals& vitals) {
 
 // Another job in the same directory, as against the rest of this one.
 bool begins_anew(const Recording& attempt, const Recording& next) {
-  return !attempt.failure && !attempt.steps.empty() && !next.steps.empty() && next.steps.front().step <= attempt.steps.front().step;
+  return !attempt.failure && !attempt.steps.empty() && !next.steps.empty() &&
+         next.steps.front().step <= attempt.steps.front().step;
 }
 
 RestartLoss loss_of(const Recording& attempt, const Recording& next,

@@ -27,7 +27,7 @@ struct Restarts {
   std::int64_t count;
   Nanos startup_ns;  // of the attempts after the first
   RestartLoss loss;
-  Nanos total_ns;  // that the job has taken, with all this
+  Nanos total_ns;                       // that the job has taken, with all this
   std::optional<Failure> last_failure;  // of the attempt before the last restart
 
   Nanos lost_ns() const;

@@ -136,8 +136,8 @@ class Capturer {
         }
         if (reply->kind == Answer::kLate) return false;
         if (reply->kind == Answer::kFailed)
-          throw Error(
-              fmt::format("rank {} could not record all of the window: {}.", ranks_[i], reply->detail));
+          throw Error(fmt::format("rank {} could not record all of the window: {}.", ranks_[i],
+                                  reply->detail));
         files_[i] = dirs_[i] / reply->detail;
       }
       if (std::ranges::none_of(files_, &fs::path::empty)) return true;

@@ -45,7 +45,8 @@ void status(const StatusOptions& options) {
   std::vector<fs::path> paths(options.paths.begin(), options.paths.end());
   Output output = output_to(stdout);
   for (;;) {
-    const Report report = glance_at(options.watch ? await_sources(paths) : find_sources(paths), options.patience);
+    const Report report =
+        glance_at(options.watch ? await_sources(paths) : find_sources(paths), options.patience);
     paths = report.paths;  // A later run does not take its place.
     const std::string picture = text_from([&](Output& text) {
       if (options.json) return write_json_status(report, options.watch, text);

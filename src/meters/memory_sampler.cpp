@@ -128,7 +128,9 @@ void MemorySampler::write_samples() {
     samples.push_back(host);
     file_->append(samples);
   } catch (const std::exception& error) {
-    troubles_->note(kDiskTopic, disk_warning(error.what(), "Training goes on, but its memory may no longer be recorded"));
+    troubles_->note(
+        kDiskTopic,
+        disk_warning(error.what(), "Training goes on, but its memory may no longer be recorded"));
   }
 }
 

@@ -10,7 +10,9 @@ namespace stepscope {
 namespace {
 
 // The host's allocator reserves nothing, whatever number torch writes for it.
-std::int64_t reserved_of(const MemoryPeak& peak) { return peak.device == "cpu" ? 0 : peak.reserved_bytes; }
+std::int64_t reserved_of(const MemoryPeak& peak) {
+  return peak.device == "cpu" ? 0 : peak.reserved_bytes;
+}
 
 std::string describe_device(const DeviceFigures& device) {
   const auto share = [&](Nanos ns) { return format_percent(fraction(ns, device.span_ns)); };

@@ -114,7 +114,9 @@ void write_restarts_text(const Report& report, TextLayout& layout) {
   const Restarts& restarts = *report.restarts;
   const RestartLoss& loss = restarts.loss;
   const auto& failure = restarts.last_failure;
-  const std::string cause = failure ? fmt::format(". Before the last, the job ended in step {}: {}", failure->step.value_or(0), failure->kind) : "";
+  const std::string cause = failure ? fmt::format(". Before the last, the job ended in step {}: {}",
+                                                  failure->step.value_or(0), failure->kind)
+                                    : "";
   layout.paragraph(
       "Restarts   ",
       fmt::format(
@@ -125,7 +127,8 @@ void write_restarts_text(const Report& report, TextLayout& layout) {
           format_duration(loss.repeated_ns), counted(loss.repeated_steps, "step"),
           loss.unfinished_ns > 0
               ? fmt::format(", {} in steps that never ended", format_duration(loss.unfinished_ns))
-              : "") + cause);
+              : "") +
+          cause);
 }
 
 void write_incident_json(JsonWriter& json, const Incident& incident) {

@@ -20,11 +20,14 @@ inline constexpr const char* kDiskTopic = "disk";
 
 // `cause` ends with what the system said.
 inline std::string disk_warning(std::string_view cause, std::string_view consequence) {
-  const auto is = [&](int error) { return cause.ends_with(std::generic_category().message(error)); };
-  const char* remedy = is(EMFILE)                ? "Raise `ulimit -n`, or look for files that are never closed"
-                       : is(EFBIG)               ? "Raise `ulimit -f`"
-                       : is(ENOSPC) || is(EDQUOT) ? "Free some space or choose another run directory"
-                                                 : "Choose a run directory that can be written and that stays";
+  const auto is = [&](int error) {
+    return cause.ends_with(std::generic_category().message(error));
+  };
+  const char* remedy = is(EMFILE)  ? "Raise `ulimit -n`, or look for files that are never closed"
+                       : is(EFBIG) ? "Raise `ulimit -f`"
+                       : is(ENOSPC) || is(EDQUOT)
+                           ? "Free some space or choose another run directory"
+                           : "Choose a run directory that can be written and that stays";
   return std::string(cause) + ". " + std::string(consequence) + ". " + remedy + ".";
 }
 
