@@ -112,4 +112,20 @@ TEST(Format, AnotherHostIsJudgedByItsHeartbeat) {
   EXPECT_EQ(dir.recording().state, State::kUnreachable);
 }
 
+TEST(Format, AProcessThatDiedBeforeItNamedItsHostWasKilled) {
+  const TempDir dir;
+  Scripted(dir, {}).step();
+  const fs::path attempt = dir.path() / "rank0/attempt0";
+  const File events(attempt / "events", O_RDWR);
+  format::StatusPage page{};
+  events.read_at(0, &page, sizeof page);
+  page.outcome = format::Outcome::kOpen;
+  fs::resize_file(attempt / "steps.0", 0);
+  for (const Nanos heartbeat : {page.heartbeat_wall_ns, Nanos{0}}) {
+    page.heartbeat_wall_ns = heartbeat;
+    events.write_at(0, &page, sizeof page);
+    EXPECT_EQ(dir.recording().state, State::kKilled);
+  }
+}
+
 }  // namespace stepscope::test

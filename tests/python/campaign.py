@@ -234,7 +234,7 @@ def try_kill(chance):
     if finished[0] == 0 and not list(Path().glob("run/rank0/attempt0")):
         return
     (rank,) = ss.load("run").to_dict(per_step=True)["ranks"]
-    assert rank["state"] == "killed"
+    assert rank["state"] == "killed", rank
     assert rank["step_count"] - finished[0] in {0, 1}
     assert [step["step"] for step in rank["steps"]] == list(range(rank["step_count"]))
 
