@@ -18,8 +18,8 @@ namespace {
 constexpr int kRanksOnAHost = 8;
 
 void record_rank(const fs::path& dir, int rank, int ranks, std::int64_t steps) {
-  const Setting setting{{rank, ranks, kRanksOnAHost},
-                        {{"host", fmt::format("node{:03}", rank / kRanksOnAHost)}}};
+  Setting setting{{rank, ranks, kRanksOnAHost},
+                  {{"host", fmt::format("node{:03}", rank / kRanksOnAHost)}}};
   const auto session =
       Session::start({.dir = dir, .strict = true, .describe = [&] { return setting; }});
   session->open();
