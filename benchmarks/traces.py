@@ -1,4 +1,4 @@
-"""The figures in docs/traces.md. Needs a build with -DSTEPSCOPE_BENCHMARKS=ON, GNU time, and the
+"""Reading traces, beside HTA. Needs a build with -DSTEPSCOPE_BENCHMARKS=ON, GNU time, and the
 package holistictraceanalysis. The traces are generated in the system's temporary folder, which
 `scale` fills with 5 GB, and are read from the page cache.
 """
