@@ -1,6 +1,7 @@
 // How an attempt's steps went over time, in a size that does not grow with their number.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
@@ -24,6 +25,12 @@ struct Blocks {
   // The time in one of `phases`, without its waits.
   float own_ns(std::size_t block, std::size_t phase) const {
     return own[block * phases.size() + phase];
+  }
+
+  // Waits could hide in its passes, and none was seen elsewhere.
+  bool hides_all_waits() const {
+    return hides_waits &&
+           std::ranges::all_of(blocks, [](const Block& block) { return block.wait_ns == 0; });
   }
 
   int shift = 0;

@@ -136,10 +136,8 @@ std::string straggler_blind_spot(std::span<const RankDigest> ranks) {
            "to do the same work.";
   }
   const auto sees_no_wait = [](const Peer& peer) {
-    return peer.blocks->hides_waits &&
-           std::ranges::count(peer.blocks->phases, kBuiltinNames[kBackward]) > 0 &&
-           std::ranges::all_of(peer.blocks->blocks,
-                               [](const Blocks::Block& block) { return block.wait_ns == 0; });
+    return peer.blocks->hides_all_waits() &&
+           std::ranges::count(peer.blocks->phases, kBuiltinNames[kBackward]) > 0;
   };
   const auto has_window = [](const RankDigest& rank) { return rank.traces != nullptr; };
   if (!std::ranges::all_of(groups.front(), sees_no_wait) || std::ranges::all_of(ranks, has_window))

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "analysis/ranking.hpp"
+#include "analysis/text_ids.hpp"
 #include "analysis/trace_vocabulary.hpp"
 #include "base/host.hpp"
 #include "report/depth_report.hpp"
@@ -45,8 +46,8 @@ class CallTree {
     if (!kind || __builtin_add_overflow(*event.start_ns, *event.duration_ns, &end) ||
         ++seen_ > kMostCalls)
       return;
-    const std::uint32_t name = intern(step_number(event.name) ? "step" : event.name);
-    threads_[intern(fmt::format("thread {}", event.tid))].push_back(
+    const std::uint32_t name = names_.id_of(step_number(event.name) ? "step" : event.name);
+    threads_[names_.id_of(fmt::format("thread {}", event.tid))].push_back(
         {*event.start_ns, end, name, *kind});
   }
 
@@ -54,7 +55,7 @@ class CallTree {
   bool is_empty() const { return threads_.empty(); }
 
   void grow() {
-    nodes_ = {{0, intern("all threads"), FrameKind::kThread}};
+    nodes_ = {{0, names_.id_of("all threads"), FrameKind::kThread}};
     for (auto& [name, calls] : threads_) {
       const std::uint32_t thread = child_of(0, name, FrameKind::kThread);
       std::ranges::sort(calls, [](const Call& a, const Call& b) {
@@ -81,7 +82,7 @@ class CallTree {
         waiting.pop();
         const Node& node = nodes_[index];
         const auto [name, is_new] = places.try_emplace(node.name, names.size());
-        if (is_new) names.push_back(short_name(*names_[node.name], kLongestName));
+        if (is_new) names.push_back(short_name(names_[node.name], kLongestName));
         json.values(std::array<std::int64_t, 5>{
             static_cast<std::int64_t>(parent), static_cast<std::int64_t>(name->second),
             static_cast<std::int64_t>(node.kind), node.calls, total_ns});
@@ -107,12 +108,6 @@ class CallTree {
     Nanos total_ns = 0;
   };
 
-  std::uint32_t intern(std::string_view name) {
-    const auto [known, is_new] = ids_.try_emplace(std::string(name), names_.size());
-    if (is_new) names_.push_back(&known->first);
-    return known->second;
-  }
-
   std::uint32_t child_of(std::uint32_t parent, std::uint32_t name, FrameKind kind) {
     const auto [known, is_new] =
         children_.try_emplace(std::uint64_t{parent} << 32U | name, nodes_.size());
@@ -136,8 +131,7 @@ class CallTree {
   }
 
   std::size_t seen_ = 0;
-  std::unordered_map<std::string, std::uint32_t> ids_;
-  std::vector<const std::string*> names_;
+  TextIds names_;
   std::map<std::uint32_t, std::vector<Call>> threads_;
   std::vector<Node> nodes_;
   std::unordered_map<std::uint64_t, std::uint32_t> children_;

@@ -20,12 +20,6 @@ struct Tile {
   double peak_ns;
 };
 
-bool hides_all_waits(const Blocks& blocks) {
-  return blocks.hides_waits && std::ranges::all_of(blocks.blocks, [](const Blocks::Block& block) {
-           return block.wait_ns == 0;
-         });
-}
-
 void add_recorded(const Blocks& blocks, bool without_backward, std::vector<Tile>& tiles) {
   const auto backward = static_cast<std::size_t>(
       std::ranges::find(blocks.phases, kBuiltinNames[kBackward]) - blocks.phases.begin());
@@ -78,7 +72,7 @@ std::optional<std::int64_t> microseconds_of(const Tile& tile) {
 
 void write_heat_map(JsonWriter& json, const Report& report) {
   const bool without_backward = std::ranges::all_of(report.ranks, [](const RankDigest& rank) {
-    return hides_all_waits(rank.latest().course.blocks);
+    return rank.latest().course.blocks.hides_all_waits();
   });
   std::vector<std::vector<Tile>> rows(report.ranks.size());
   std::int64_t first = INT64_MAX;
