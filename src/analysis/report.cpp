@@ -38,7 +38,7 @@ std::int64_t find_world_size(const std::vector<RankDigest>& ranks) {
   const auto began = [](const RankDigest& rank) {
     const Facts& facts = rank.latest().facts;
     return static_cast<double>(facts.number(format::fact::kProcessStart).value_or(0)) +
-           static_cast<double>(facts.number(format::fact::kWallOffset).value_or(0));
+           static_cast<double>(facts.wall_offset());
   };
   const Facts& newest = std::ranges::max_element(ranks, {}, began)->latest().facts;
   auto stated = newest.number(format::fact::kWorldSize);

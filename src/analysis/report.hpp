@@ -35,6 +35,13 @@ struct Report {
   const RankDigest& rank(int number) const {
     return *std::ranges::lower_bound(ranks, number, {}, &RankDigest::rank);
   }
+
+  // The first rank that a hang or a death is put down to, if that left a recording; else null.
+  const RankDigest* suspect() const {
+    if (diagnosis.suspects.empty() || diagnosis.ground == Diagnosis::Ground::kMissing)
+      return nullptr;
+    return &rank(diagnosis.suspects.front());
+  }
 };
 
 enum class Detail { kDigests, kSteps, kSpans };

@@ -43,15 +43,8 @@ class StepCosts {
       }
       visit(name, ns, wait);
     };
-    if (!by_device_) {
-      for (const format::PhaseTime time : recording_.phases_of(step))
-        pass_on(time.name(), time.ns());
-      return;
-    }
-    for (const Figure& figure : figures) {
-      if (figure.kind == Figure::Kind::kDevicePhase)
-        pass_on(figure.name, static_cast<Nanos>(figure.number));
-    }
+    if (by_device_) return recording_.for_each_device_phase(step, pass_on);
+    for (const format::PhaseTime time : recording_.phases_of(step)) pass_on(time.name(), time.ns());
   }
 
   Nanos time_of(const Step& step, NameId phase) const;

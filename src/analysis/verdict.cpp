@@ -18,6 +18,11 @@ namespace {
 constexpr double kOtherDominates = 0.5;
 constexpr std::string_view kInputKeepsUp = "Input keeps up, but";
 
+struct Judgement {
+  std::string text = {};
+  std::string remedy = {};
+};
+
 // The largest share that a phase has on any rank with enough steps.
 double largest_share(const Report& report, NameId phase) {
   double largest = 0;
@@ -44,28 +49,8 @@ std::string describe_evaluation(const Report& report) {
              : fmt::format("eval takes {} of step time", format_percent(share));
 }
 
-// Empty unless the incidents together cost as much as a finding.
-std::string describe_incidents(const Report& report) {
-  const std::vector<JobIncident> groups = group_incidents(report.incidents);
-  if (groups.empty()) return "";
-  Nanos lost = 0;
-  for (const JobIncident& group : groups) add_saturating(lost, group.incident->excess_ns);
-  const Incident& worst = *groups.front().incident;
-  const double share = fraction(lost, judged_part(report.rank(worst.rank)).duration_ns);
-  if (share < kFindingThreshold) return "";
-  const std::string what = fmt::format(
-      "{} {} in `{}`{}", format_duration(worst.excess_ns), worst.waited ? "waiting" : "more",
-      worst.phase, report.ranks.size() > 1 ? fmt::format(" on rank {}", worst.rank) : "");
-  if (groups.size() == 1)
-    return fmt::format("Nothing lasting stands out, but step {} spent {}.", worst.step, what);
-  return fmt::format("{} slow steps cost {} of step time. The worst, step {}, spent {}.",
-                     format_count(std::ssize(groups)), format_percent(std::min(share, 1.0)),
-                     worst.step, what);
-}
-
-// Empty unless those like the worst come at a fixed interval.
-std::string advise_on_incidents(const Report& report) {
-  const Incident& worst = *group_incidents(report.incidents).front().incident;
+// Empty unless the incidents like `worst` come at a fixed interval.
+std::string advise_on_incidents(const Report& report, const Incident& worst) {
   std::vector<Regularity::Occurrence> alike;
   for (const Incident& incident : report.incidents) {
     if (incident.rank == worst.rank && incident.attempt == worst.attempt &&
@@ -81,19 +66,39 @@ std::string advise_on_incidents(const Report& report) {
       period);
 }
 
+// Empty unless the incidents together cost as much as a finding.
+Judgement judge_incidents(const Report& report) {
+  const std::vector<JobIncident> groups = group_incidents(report.incidents);
+  if (groups.empty()) return {};
+  Nanos lost = 0;
+  for (const JobIncident& group : groups) add_saturating(lost, group.incident->excess_ns);
+  const Incident& worst = *groups.front().incident;
+  const double share = fraction(lost, judged_part(report.rank(worst.rank)).duration_ns);
+  if (share < kFindingThreshold) return {};
+  const std::string what = fmt::format(
+      "{} {} in `{}`{}", format_duration(worst.excess_ns), worst.waited ? "waiting" : "more",
+      worst.phase, report.ranks.size() > 1 ? fmt::format(" on rank {}", worst.rank) : "");
+  if (groups.size() == 1)
+    return {fmt::format("Nothing lasting stands out, but step {} spent {}.", worst.step, what)};
+  return {fmt::format("{} slow steps cost {} of step time. The worst, step {}, spent {}.",
+                      format_count(std::ssize(groups)), format_percent(std::min(share, 1.0)),
+                      worst.step, what),
+          advise_on_incidents(report, worst)};
+}
+
 // Where no rank was seen to wait for another, an imbalance is still worth a word. It shows only in
 // the phases in which nobody waits. Empty if there is none.
-std::string describe_imbalance(const Report& report) {
+Judgement judge_imbalance(const Report& report) {
   constexpr double kOutOfBalance = 0.25;
   std::vector<const RankDigest*> ranks;
   for (const RankDigest& rank : report.ranks) {
     // A pipeline's stages differ by design.
     const Facts& facts = rank.latest().facts;
     const char* unstated = facts.contains(format::fact::kPointToPoint) ? "" : "/1";
-    if (!facts.text(format::fact::kPipelineStage).value_or(unstated).ends_with("/1")) return "";
+    if (!facts.text(format::fact::kPipelineStage).value_or(unstated).ends_with("/1")) return {};
     if (rank.steady.step_count >= kStepsToJudge) ranks.push_back(&rank);
   }
-  if (ranks.size() < 2) return "";
+  if (ranks.size() < 2) return {};
   for (const NameId id : {kForward, kOptimizer, kOther}) {
     const std::string_view phase = kBuiltinNames.at(id);
     const auto share = [&](const RankDigest* rank) {
@@ -102,11 +107,15 @@ std::string describe_imbalance(const Report& report) {
     std::ranges::sort(ranks, {}, share);
     const double typical = share(ranks[(ranks.size() - 1) / 2]);
     if (share(ranks.back()) - typical < kOutOfBalance) continue;
-    return fmt::format(
-        "Ranks are out of balance: `{}` takes {} of a step on rank {}, and {} on a typical one.",
-        phase, format_percent(share(ranks.back())), ranks.back()->rank, format_percent(typical));
+    return {
+        fmt::format("Ranks are out of balance: `{}` takes {} of a step on rank {}, and {} on a "
+                    "typical one.",
+                    phase, format_percent(share(ranks.back())), ranks.back()->rank,
+                    format_percent(typical)),
+        "The others probably wait for it. A window on all ranks, as from `stepscope run --steps "
+        "10:15`, shows whether they do, and what that costs."};
   }
-  return "";
+  return {};
 }
 
 const RankDigest* find_out_of_memory(const Report& report) {
@@ -185,16 +194,7 @@ void add_trace_hints(Report& report) {
   }
 }
 
-std::string judge(const Report& report) {
-  if (!report.findings.empty()) return report.findings.front().message;
-  if (report.is_traced()) return judge_traces(report);
-  if (most_steps(report, &RankDigest::all) == 0) return "Cannot tell: no step has ended.";
-  if (const auto steady = most_steps(report, &RankDigest::steady); steady < kStepsToJudge) {
-    return fmt::format("Cannot tell: only {} after warm-up, and it takes {}.",
-                       counted(steady, "step"), kStepsToJudge);
-  }
-  if (std::string imbalance = describe_imbalance(report); !imbalance.empty()) return imbalance;
-  if (std::string incidents = describe_incidents(report); !incidents.empty()) return incidents;
+std::string judge_phases(const Report& report) {
   if (const double other = largest_share(report, kOther); other > kOtherDominates) {
     return fmt::format("Cannot tell: {} of step time is in no known phase.", format_percent(other));
   }
@@ -209,18 +209,28 @@ std::string judge(const Report& report) {
   return std::string(kNothingStandsOut);
 }
 
+Judgement judge(const Report& report) {
+  if (!report.findings.empty()) return {report.findings.front().message};
+  if (report.is_traced()) return {judge_traces(report)};
+  if (most_steps(report, &RankDigest::all) == 0) return {"Cannot tell: no step has ended."};
+  if (const auto steady = most_steps(report, &RankDigest::steady); steady < kStepsToJudge) {
+    return {fmt::format("Cannot tell: only {} after warm-up, and it takes {}.",
+                        counted(steady, "step"), kStepsToJudge)};
+  }
+  for (const auto judge_part : {judge_imbalance, judge_incidents}) {
+    if (Judgement verdict = judge_part(report); !verdict.text.empty()) return verdict;
+  }
+  return {judge_phases(report)};
+}
+
 }  // namespace
 
 void give_verdict(Report& report) {
-  report.verdict = judge(report);
+  Judgement verdict = judge(report);
+  report.verdict = std::move(verdict.text);
+  report.remedy = std::move(verdict.remedy);
   add_trace_hints(report);
   if (report.is_traced()) return;
-  if (report.verdict == describe_imbalance(report)) {
-    report.remedy =
-        "The others probably wait for it. A window on all ranks, as from `stepscope run --steps "
-        "10:15`, shows whether they do, and what that costs.";
-  }
-  if (report.verdict == describe_incidents(report)) report.remedy = advise_on_incidents(report);
   if (const std::string evaluation = describe_evaluation(report); !evaluation.empty()) {
     const bool said = report.verdict.starts_with(kInputKeepsUp);
     report.hints.push_back(fmt::format("{}Evaluate less often, or on fewer batches.",

@@ -74,6 +74,9 @@ class Facts : public std::map<std::string, std::string, std::less<>> {
  public:
   std::optional<std::string> text(std::string_view key) const;
   std::optional<std::int64_t> number(std::string_view key) const;
+
+  // What turns the attempt's monotonic times into Unix time; 0 if that is not known.
+  Nanos wall_offset() const { return number(format::fact::kWallOffset).value_or(0); }
 };
 
 // A number that belongs to a step.
@@ -107,6 +110,15 @@ struct Recording {
   }
   std::span<const Figure> figures_of(const Step& step) const {
     return std::span(figures).subspan(step.first_figure, step.figure_count);
+  }
+
+  // Calls visit(name, ns) for each of a step's phases on the device.
+  template <typename Visit>
+  void for_each_device_phase(const Step& step, Visit&& visit) const {
+    for (const Figure& figure : figures_of(step)) {
+      if (figure.kind == Figure::Kind::kDevicePhase)
+        visit(figure.name, static_cast<Nanos>(figure.number));
+    }
   }
 
   // "train", "validate", "test" or "predict"

@@ -42,8 +42,7 @@ void write_memory_curves(JsonWriter& json, int rank, std::span<const Recording> 
   Curves curves;
   std::optional<double> origin;
   for (const Recording& recording : attempts) {
-    const auto offset =
-        static_cast<double>(recording.facts.number(format::fact::kWallOffset).value_or(0));
+    const auto offset = static_cast<double>(recording.facts.wall_offset());
     for (const format::MemorySample& sample : recording.memory) {
       const double wall_ns = static_cast<double>(sample.time_ns) + offset;
       origin = origin.value_or(wall_ns);

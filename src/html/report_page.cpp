@@ -15,6 +15,7 @@
 #include "html/series.hpp"
 #include "report/incident_report.hpp"
 #include "report/json_report.hpp"
+#include "report/stack_text.hpp"
 #include "report/text_report.hpp"
 
 namespace stepscope::html {
@@ -46,6 +47,18 @@ std::vector<const RankDigest*> ranks_to_draw(const Report& report,
   for (const JobIncident& group : incidents) add(report.rank(group.incident->rank));
   for (const RankDigest& rank : report.ranks) add(rank);
   return drawn;
+}
+
+// [whether it is of the user's own code, the text] for each line
+void write_stack_lines(JsonWriter& json, std::span<const std::string> lines) {
+  json.array([&] {
+    for (const std::string& line : lines) {
+      json.array([&] {
+        json.value(is_users_frame(line));
+        json.value((line.starts_with(' ') ? "  " : "") + std::string(short_frame(line)));
+      });
+    }
+  });
 }
 
 class ReportData {
@@ -132,6 +145,7 @@ class ReportData {
           incident.stack.clear();
         }
         json_.object([&] {
+          write_stack_lines(json_.key("stack"), std::exchange(incident.stack, {}));
           write_incident_json(json_.key("incident"), incident);
           json_.key("summary").value(summary);
           json_.key("others").value(group.others.empty() ? "" : format_ranks(group.others));
@@ -149,7 +163,7 @@ class ReportData {
                     : deep_ranks_ == 1 ? kMostOperators
                                        : kMostOperators / 8);
     json_.key("op_names").value(rank.traces ? rank.traces->ops.size() : 0);
-    json_.key("stall").values(vitals_of(rank).stall.value_or(Stall{}).stacks);
+    write_stack_lines(json_.key("stall"), vitals_of(rank).stall.value_or(Stall{}).stacks);
     json_.key("flames").array([&] {
       if (deep) write_flame(json_, rank, deep_ranks_ == 1 ? kMostFlameNodes : kMostFlameNodes / 6);
     });

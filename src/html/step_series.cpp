@@ -52,11 +52,8 @@ class StepSeries {
  private:
   template <typename Visit>
   void visit_phases(const Recording& recording, const Step& step, Visit&& visit) const {
-    if (!by_device_) return for_each_phase(recording, step, visit);
-    for (const Figure& figure : recording.figures_of(step)) {
-      if (figure.kind == Figure::Kind::kDevicePhase)
-        visit(figure.name, static_cast<Nanos>(figure.number));
-    }
+    if (by_device_) return recording.for_each_device_phase(step, visit);
+    for_each_phase(recording, step, visit);
   }
 
   // [place, step, whether it is typical of its stretch, each phase's time...]

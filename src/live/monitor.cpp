@@ -22,8 +22,10 @@ class Monitor final : public StepListener {
 
   ~Monitor() override {
     if (!watchdog_) return;
-    guard("the last window is not saved", [this] { windows_.finish(); });
-    guard("watching did not end in order", [this] {
+    // An exception that left the destructor would abort the job.
+    Troubles& troubles = *session_.troubles();
+    troubles.guard("last window", "the last window is not saved", [this] { windows_.finish(); });
+    troubles.guard("threads", "watching did not end in order", [this] {
       session_.wait([this] {
         watchdog_->stop();
         if (stacks_) stacks_->stop();
@@ -57,15 +59,6 @@ class Monitor final : public StepListener {
   void on_renumbered() override { windows_.on_renumbered(); }
 
  private:
-  // An exception that left the destructor would abort the job.
-  void guard(const char* consequence, const std::function<void()>& work) {
-    try {
-      work();
-    } catch (const std::exception& error) {
-      session_.trouble(consequence, fmt::format("{}: {}", consequence, error.what()));
-    }
-  }
-
   Session& session_;
   std::unique_ptr<StackReader> stacks_;
   CaptureMailbox mailbox_;

@@ -14,10 +14,6 @@ namespace {
 
 constexpr std::string_view kCategory = "user_annotation";
 
-Nanos wall_offset(const Recording& recording) {
-  return recording.facts.number(format::fact::kWallOffset).value_or(0);
-}
-
 // Of an attempt that is in the middle of a step, or was when it ended.
 std::optional<format::Pulse> last_pulse(const Recording& recording) {
   if (!recording.vitals || recording.state == State::kFinished) return std::nullopt;
@@ -62,7 +58,7 @@ void write_spills(TraceWriter& trace, std::int64_t process, const Recording& rec
                   StepRange range, Nanos shift) {
   constexpr std::int64_t kFirstThread = std::int64_t{1} << 28;  // above the tracks of attempts
   const auto pulse = last_pulse(recording);
-  const Nanos offset = wall_offset(recording);
+  const Nanos offset = recording.facts.wall_offset();
   const auto is_saved = [&](std::int64_t step) {
     return std::ranges::any_of(recording.windows, [&](const format::WindowRecord& window) {
       return window.first_step <= step && step <= window.last_step &&
@@ -100,7 +96,7 @@ std::optional<Nanos> earliest_time(const Recording& recording) {
   for (const format::Span& span : recording.spans) see(span.start_ns);
   for (const format::Fetch& fetch : recording.fetches) see(fetch.start_ns);
   if (const auto pulse = last_pulse(recording)) see(pulse->step_start_ns);
-  return earliest ? std::optional(*earliest + wall_offset(recording)) : std::nullopt;
+  return earliest ? std::optional(*earliest + recording.facts.wall_offset()) : std::nullopt;
 }
 
 void write_attempt_tracks(TraceWriter& trace, int rank, const Recording& recording, StepRange range,
@@ -113,7 +109,7 @@ void write_attempt_tracks(TraceWriter& trace, int rank, const Recording& recordi
   trace.name_thread(steps, "steps" + suffix);
   trace.name_thread(phases, "phases" + suffix);
 
-  const Nanos offset = wall_offset(recording) + shift;
+  const Nanos offset = recording.facts.wall_offset() + shift;
   for (const Step& step : recording.steps) {
     if (!range.contains(step.step)) continue;
     trace.span(steps, kCategory, fmt::format("ProfilerStep#{}", step.step), step.start_ns + offset,

@@ -18,30 +18,35 @@ std::size_t library_part(std::string_view frame) {
   return trim(frame).starts_with("<frozen") ? 0 : std::string_view::npos;
 }
 
-bool is_users(std::string_view frame) { return library_part(frame) == std::string_view::npos; }
-
 void write_frames(std::span<const std::string> frames, std::size_t innermost, TextLayout& layout) {
   constexpr std::ptrdiff_t kMostOfUsers = 8;
   std::int64_t skipped = 0;
   for (std::size_t i = 0; i < frames.size(); ++i) {
     const std::string& frame = frames[i];
-    const bool telling =
-        is_users(frame) && std::ranges::count_if(frames.subspan(i), is_users) <= kMostOfUsers;
+    const bool telling = is_users_frame(frame) &&
+                         std::ranges::count_if(frames.subspan(i), is_users_frame) <= kMostOfUsers;
     if (i + innermost < frames.size() && !telling) {
       ++skipped;
       continue;
     }
     if (skipped > 0)
       layout.paragraph("  ", "(" + counted(std::exchange(skipped, 0), "frame") + ")");
-    layout.unwrapped("  " +
-                     std::string(trim(frame.substr(is_users(frame) ? 0 : library_part(frame)))));
+    layout.unwrapped("  " + std::string(short_frame(frame)));
   }
 }
 
 }  // namespace
 
+bool is_users_frame(std::string_view frame) {
+  return library_part(frame) == std::string_view::npos;
+}
+
+std::string_view short_frame(std::string_view frame) {
+  return trim(frame.substr(is_users_frame(frame) ? 0 : library_part(frame)));
+}
+
 std::string telling_frame(std::span<const std::string> frames) {
-  const auto own = std::find_if(frames.rbegin(), frames.rend(), is_users);
+  const auto own = std::find_if(frames.rbegin(), frames.rend(), is_users_frame);
   const std::string& frame = own != frames.rend() ? *own : frames.back();
   return frame.substr(frame.rfind('/') + 1);
 }

@@ -1,4 +1,4 @@
-// Python stacks, shortened for a terminal.
+// Python stacks, shortened for people.
 #pragma once
 
 #include <span>
@@ -7,6 +7,12 @@
 #include "report/text_layout.hpp"
 
 namespace stepscope {
+
+// As against one of Python's own or of an installed package.
+bool is_users_frame(std::string_view frame);
+
+// Without its indent, and a library's from the library's own name on.
+std::string_view short_frame(std::string_view frame);
 
 // The innermost frame of the user's own code, or else the innermost, without its folders.
 // `frames` must not be empty.

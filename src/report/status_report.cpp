@@ -25,9 +25,7 @@ bool is_suspect(const Report& report, int rank) {
 
 // The one whose recent steps are shown.
 const RankDigest& followed_rank(const Report& report) {
-  const auto& suspects = report.diagnosis.suspects;
-  const bool has_one = !suspects.empty() && report.diagnosis.ground != Diagnosis::Ground::kMissing;
-  return has_one ? report.rank(suspects.front()) : report.ranks.front();
+  return report.suspect() != nullptr ? *report.suspect() : report.ranks.front();
 }
 
 void write_recent(const Report& report, TextLayout& layout) {

@@ -221,9 +221,7 @@ void write_sections(const Report& report, Extent extent, TextLayout& layout) {
 }  // namespace
 
 const RankDigest& leading_rank(const Report& report) {
-  const Diagnosis& diagnosis = report.diagnosis;
-  if (!diagnosis.suspects.empty() && diagnosis.ground != Diagnosis::Ground::kMissing)
-    return report.rank(diagnosis.suspects.front());
+  if (const RankDigest* suspect = report.suspect()) return *suspect;
   if (!report.findings.empty()) return report.rank(report.findings.front().worst_rank);
   if (const auto groups = group_incidents(report.incidents); !groups.empty())
     return report.rank(groups.front().incident->rank);

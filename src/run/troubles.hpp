@@ -54,7 +54,17 @@ class Troubles {
     if (report(topic, message)) keep(message);
   }
 
-  // The same for what is no failure of ours, and so no error in a strict run either.
+  // Notes what `work` throws, after its consequence.
+  template <typename Work>
+  void guard(const std::string& topic, std::string_view consequence, Work&& work) {
+    try {
+      work();
+    } catch (const std::exception& error) {
+      note(topic, std::string(consequence) + ": " + error.what() + ". Training goes on.");
+    }
+  }
+
+  // As note(), for what is no failure of ours, and so no error in a strict run either.
   void notice(const std::string& topic, const std::string& message) {
     std::unique_lock lock(mutex_);
     if (!topics_.insert(topic).second) return;

@@ -80,7 +80,7 @@ void WindowSinks::add(const std::shared_ptr<const Window>& window, std::int64_t 
   const fs::path dir = session_.attempt_dir();
   queue_.add([this, window, afterwards = std::move(afterwards),
               path = dir.empty() ? dir : format::window_path(dir, record.number)] {
-    guard("window", "a window cannot be saved", [&] { store(*window, path); });
+    troubles_->guard("window", "a window cannot be saved", [&] { store(*window, path); });
     if (afterwards) afterwards(path);
   });
 }
@@ -91,7 +91,7 @@ void WindowSinks::store(const Window& window, const fs::path& path) {
   Stored stored{path, {}, header_of(window)};
   bool in_run = false;
   if (!path.empty()) {
-    guard(kDiskTopic, "a window is not in the run", [&] {
+    troubles_->guard(kDiskTopic, "a window is not in the run", [&] {
       // It would make the folders anew, for a run that has nothing else.
       if (!path_exists(path.parent_path())) throw_file_error("create", path, ENOENT);
       write_file(path, content);
@@ -106,7 +106,7 @@ void WindowSinks::store(const Window& window, const fs::path& path) {
   }
   check_device_data(window, written, *troubles_);
   if (copies) {
-    guard("tensorboard_dir", "tensorboard_dir lacks a window", [&] {
+    troubles_->guard("tensorboard_dir", "tensorboard_dir lacks a window", [&] {
       write_file(
           tensorboard_trace_path(places_.tensorboard_dir, fmt::format("rank{}", rank_), false),
           [&](Output& output) { copy_text(stored.path, output); });
@@ -140,7 +140,7 @@ void WindowSinks::publish() {
       }
     });
   };
-  guard("trace_file", "trace_file lacks a window", [&] {
+  troubles_->guard("trace_file", "trace_file lacks a window", [&] {
     const auto moved =
         write_file(places_.trace_file, all, replaces_ ? IfExists::kReplaceIt : IfExists::kRenameIt);
     replaces_ = true;
@@ -154,15 +154,6 @@ void WindowSinks::finish() {
     queue_.finish();
     publish();
   });
-}
-
-void WindowSinks::guard(const std::string& topic, std::string_view what,
-                        const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const std::exception& error) {
-    troubles_->note(topic, fmt::format("{}: {}. Training goes on.", what, error.what()));
-  }
 }
 
 }  // namespace stepscope

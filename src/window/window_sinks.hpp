@@ -51,7 +51,6 @@ class WindowSinks {
   void store(const Window& window, const fs::path& path);
   void publish_if_due();
   void publish();
-  void guard(const std::string& topic, std::string_view what, const std::function<void()>& work);
 
   Session& session_;
   std::shared_ptr<Troubles> troubles_;

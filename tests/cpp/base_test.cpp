@@ -1,4 +1,5 @@
 #include <fstream>
+#include <map>
 
 #include "base/git.hpp"
 #include "base/json_writer.hpp"
@@ -34,12 +35,23 @@ TEST(Json, IsStrictWhateverItIsGiven) {
   EXPECT_EQ(text, "{\"\\\"\\u000a\uFFFD\": null, \"n\": [9007199254740993, -1]}\n");
 }
 
-TEST(Units, ReadWell) {
-  EXPECT_EQ(format_duration(999), "999 ns");
-  EXPECT_EQ(format_duration(999'600), "1.00 ms");
-  EXPECT_EQ(format_duration(42'150'001), "42.2 ms");
-  EXPECT_EQ(format_duration(7'500 * kSecond), "2 h 05 min");
-  EXPECT_EQ(format_percent(0.004), "0.4%");
+TEST(Units, AreSpelledAsOnThePage) {
+  std::ifstream cases(fs::path(__FILE__).parent_path().parent_path() / "spellings.txt");
+  int checked = 0;
+  double number = 0;
+  for (std::string kind, text; std::getline(cases >> kind >> number >> std::ws, text); ++checked) {
+    const auto whole = static_cast<std::int64_t>(number);
+    const std::map<std::string, std::string> spelled = {{"duration", format_duration(whole)},
+                                                        {"amount", format_amount(number)},
+                                                        {"bytes", format_bytes(whole)},
+                                                        {"percent", format_percent(number)},
+                                                        {"count", format_count(whole)}};
+    EXPECT_EQ(spelled.at(kind), text);
+  }
+  EXPECT_GT(checked, 10);
+}
+
+TEST(Units, CountsAndRanksReadWell) {
   EXPECT_EQ(counted(1'234'567, "step"), "1,234,567 steps");
   EXPECT_EQ(format_ranks(std::array{0, 1, 2, 3, 7}), "ranks 0-3, 7");
   EXPECT_EQ(format_ranks(std::array{0, 2, 4, 6, 8, 10, 12, 14}),

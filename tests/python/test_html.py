@@ -253,6 +253,16 @@ def test_it_fits_a_phone_in_both_themes(visit, scheme):
     assert is_dark() == (scheme == "light")
 
 
+def test_numbers_are_spelled_as_in_the_text(visit):
+    ss.Run("run").close()
+    drawn()
+    page = visit()
+    lines = (Path(__file__).parents[1] / "spellings.txt").read_text().splitlines()
+    cases = [line.split(" ", 2) for line in lines]
+    spelled = [page.evaluate(f"{kind}({number})") for kind, number, _ in cases]
+    assert spelled == [text for *_, text in cases]
+
+
 def test_a_run_without_steps_has_only_its_verdict(visit):
     ss.Run("run").close()
     assert drawn()["verdict"] == visit().inner_text("h1")

@@ -9,12 +9,8 @@ function causeOf(incident) {
 
 // The user's own frames stand out from those of libraries.
 function stackList(lines) {
-  const library = /^.*\/(?:(?:site|dist)-packages|lib(?:64)?\/python3[^/]*)\//;
-  return el("pre", { class: "stack", tabindex: 0 }, lines.map((line) => {
-    const indent = line.startsWith(" ") ? "  " : "";
-    const own = !library.test(line) && !line.trim().startsWith("<frozen");
-    return el(own ? "b" : "span", {}, `${own ? line : indent + line.replace(library, "")}\n`);
-  }));
+  return el("pre", { class: "stack", tabindex: 0 },
+    lines.map(([own, text]) => el(own ? "b" : "span", {}, `${text}\n`)));
 }
 
 function eventLine(incident) {
@@ -65,11 +61,11 @@ function evidenceOf(group) {
     el("p", { class: "cause" }, prose(
       `Incident${whose}: ${duration(incident.excess_ns)} longer than its neighbours, ` +
       `${incident.waited ? causeOf(incident) : `in \`${incident.phase}\``}.${others}`)),
-    !evidence && note("No evidence of it is on this page."),
+    !evidence && group.stack.length === 0 && note("No evidence of it is on this page."),
     evidence && evidence.wall_ns > 0 && usageList(evidence),
     evidence && evidence.events.length > 0 && eventLine(incident),
-    evidence && evidence.stack.length > 0 &&
-      [el("h4", {}, "Stack while it overran, innermost last"), stackList(evidence.stack)],
+    group.stack.length > 0 &&
+      [el("h4", {}, "Stack while it overran, innermost last"), stackList(group.stack)],
   ];
 }
 

@@ -1,4 +1,5 @@
-// Numbers as people read them, spelled as in the text report.
+// Numbers as people read them, for axes and sums that only the browser knows.
+// tests/spellings.txt holds these and src/base/units.cpp to one spelling.
 /* exported amount, count, counted, duration, bytes, percent, change */
 
 function count(number) {
