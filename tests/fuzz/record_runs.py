@@ -24,6 +24,8 @@ def train(folder: Path, rank: int, ranks: int, steps: range, end: str) -> None:
     observers = [ss.DeviceMemoryObserver(every=8)]
     if end == "finish":
         observers.append(ss.ProfilerObserver(ss.step_range(2, 3)))
+    elif end == "hang" and len(steps) < 5:  # It dies in a window, and leaves a spill file.
+        observers.append(ss.ProfilerObserver(ss.step_range(steps[-1], steps.stop + 1)))
     with ss.Run(folder, observers=observers, first_step=steps.start) as run:
         for step, batch in zip(steps, loader, strict=True):
             time.sleep(0.005 * rank)
@@ -55,6 +57,7 @@ def record(folder: Path, ranks: int, steps: range, end: str) -> None:
 if __name__ == "__main__":
     parent = Path(sys.argv[1]).absolute()
     record(parent / "finished", 1, range(12), "finish")
+    record(parent / "killed", 1, range(3), "hang")
     record(parent / "hung", 2, range(24), "hang")
     record(parent / "restarted", 1, range(8), "fail")
     record(parent / "restarted", 1, range(6, 40), "hang")

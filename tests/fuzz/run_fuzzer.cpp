@@ -78,7 +78,7 @@ std::vector<Word> words_at(const std::string& bytes, std::size_t at, std::size_t
 
 // These two give each record the checksum that fits it, or no change to one would get past the
 // reader. A checksum of zero stays wrong.
-void mend_step_log(std::string& bytes) {
+void mend_records(std::string& bytes) {
   format::RecordHeader header{};
   for (std::size_t at = sizeof(format::FileHeader); at + sizeof header <= bytes.size();
        at += sizeof header + header.words * sizeof(Word)) {
@@ -160,7 +160,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   using namespace stepscope;
   const fs::path run = fuzz::empty_folder();
   for (auto& [path, bytes] : fuzz::unpack({reinterpret_cast<const char*>(data), size})) {
-    if (fuzz::has_magic(bytes, format::kStepLogMagic)) fuzz::mend_step_log(bytes);
+    if (fuzz::has_magic(bytes, format::kStepLogMagic) ||
+        fuzz::has_magic(bytes, format::kSpillMagic)) {
+      fuzz::mend_records(bytes);
+    }
     if (fuzz::has_magic(bytes, format::kStallMagic)) fuzz::mend_stalls(bytes);
     fs::create_directories(run / path.parent_path());
     fuzz::write_bytes(run / path, bytes);
