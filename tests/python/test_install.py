@@ -9,6 +9,7 @@ from pathlib import Path
 import nanobind
 import pytest
 import torch
+from pages import blocks
 from support import EXAMPLES, calls, execute, marks, only_rank, steps, strict_json, windows
 from test_tensorboard import steps_of
 
@@ -138,6 +139,17 @@ def test_find_package(prefix):
     assert (rank["step_count"], set(rank["phases"])) == (100, {"data", "update", "other"})
 
 
+def test_the_cpp_in_the_docs(prefix):
+    include, body = blocks("libtorch", "cpp")[0].split("\n", 1)
+    Path("train.cpp").write_text(f"{include}\nint main() {{ int loader[9]{{}}; {body} }}")
+    find, link, _ = blocks("libtorch", "cmake")[0].splitlines()
+    start = "cmake_minimum_required(VERSION 3.24)\nproject(train CXX)"
+    Path("CMakeLists.txt").write_text(f"{start}\n{find}\nadd_executable(train train.cpp)\n{link}")
+    build_example(Path.cwd(), prefix)
+    execute("example/train")
+    assert [step["metrics"] for step in steps("runs/a")] == [{"train/loss": 0.3}] * 9
+
+
 def test_libtorch_without_python(prefix):
     build_example("libtorch", prefix, torch.__path__[0])
     assert "python" not in [
@@ -154,8 +166,9 @@ def test_libtorch_without_python(prefix):
 
 def test_with_the_released_deepmd_kit_and_the_older_torch_that_it_needs(wheel):
     env = environment_with(f"{wheel}[deepmd]", "pytest")
-    execute("python", EXAMPLES / "deepmd_system.py", env=env)
-    execute("stepscope", "run", "-o", "run", "dp", "--pt", "train", "input.json", env=env)
+    Path("examples").symlink_to(EXAMPLES)
+    execute("sh", "-ec", *blocks("deepmd", "sh"), env={**env, "STEPSCOPE_DIR": "run"})
+    assert (windows(), steps_of("timing/step_ms", "log")) == ([(10, 12)], list(range(20)))
     assert [step["step"] for step in steps()] == list(range(20))
     for step in steps()[1:]:
         assert {"data", "forward", "backward", "optimizer"} <= set(step["phases"])
