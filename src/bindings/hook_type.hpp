@@ -25,6 +25,9 @@ class HookCall {
   nb::handle positional(std::size_t index) const;
   nb::handle argument(std::size_t index) const;  // the positional ones, then the keywords'
   nb::handle keyword(const char* name) const;
+  nb::handle given(std::size_t index, const char* name) const {  // in either way
+    return positional(index).is_valid() ? positional(index) : keyword(name);
+  }
 
   // Calls what the hook stands in for. The result is empty, and the exception set, if it raised.
   nb::object proceed() const;

@@ -59,8 +59,7 @@ nb::object fetch(PySession* owner, const HookCall& call) {
 //              allow_unreachable, accumulate_grad)
 nb::object backward(PySession* owner, const HookCall& call) {
   if (owner == nullptr) return call.proceed();
-  const bool accumulates =
-      call.keyword("accumulate_grad").is(Py_True) || call.positional(7).is(Py_True);
+  const bool accumulates = call.given(7, "accumulate_grad").is(Py_True);
   const auto token = owner->tracker.backward_begin(accumulates);
   if (token == 0) return call.proceed();
   return finish_call(*owner, accumulates ? backward_with_arrival(*owner, call) : call.proceed(),
@@ -92,8 +91,7 @@ nb::object optimizer_end_in_graph(PySession* owner, const HookCall& call) {
 
 // An update that the scaler skips for an overflow is a step all the same.
 nb::object scaler_step(PySession* owner, const HookCall& call) {
-  const nb::handle optimizer =
-      call.positional(1).is_valid() ? call.positional(1) : call.keyword("optimizer");
+  const nb::handle optimizer = call.given(1, "optimizer");
   if (owner == nullptr || !optimizer.is_valid()) return call.proceed();
   const std::size_t mark = owner->optimizers.begin(optimizer);
   nb::object result = call.proceed();

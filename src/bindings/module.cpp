@@ -7,6 +7,7 @@
 #include "bindings/hooks.hpp"
 #include "bindings/py_observers.hpp"
 #include "bindings/py_windows.hpp"
+#include "bindings/wait_hooks.hpp"
 #include "bindings/worker_hooks.hpp"
 #include "html/pages.hpp"
 #include "report/json_report.hpp"
@@ -55,6 +56,7 @@ void bind_hooks(nb::module_& module) {
       "hook",
       [](const std::string& kind, nb::handle target) { return make_named_hook(kind, target); },
       nb::arg("kind"), nb::arg("target").none() = nb::none());
+  module.def("make_hook_lender", make_hook_lender);
   module.def("watch_assignments", watch_assignments);
   module.def("forward_slot", make_forward_slot);
 }

@@ -47,20 +47,37 @@ bool autograd_is_compiled() {
       .is(Py_True);
 }
 
-// Returns the hook's handle, or nothing.
-nb::object hook_root(nb::handle tensors) {
+nb::handle root_hook() {
   static const nb::handle hook =
       make_hook(queue_arrival, nb::none(), Afterwards::kNothing).release();
+  return hook;
+}
+
+// A tensor whose only hook is that one. A node can borrow a tensor's hooks without running any
+// Python, at a fraction of the cost of a hook of its own, but it keeps them for good.
+nb::handle hook_lender;
+
+// Empty if it cannot be hooked.
+nb::object root_of(nb::handle tensors) {
   static const nb::handle grad_fn = interned("grad_fn");
-  static const nb::handle register_prehook = interned("register_prehook");
   if (!tensors.is_valid() || !PyTuple_Check(tensors.ptr()) ||
       PyTuple_GET_SIZE(tensors.ptr()) == 0 || autograd_is_compiled()) {
     return {};
   }
-  const nb::object node = attribute_or_null(PyTuple_GET_ITEM(tensors.ptr(), 0), grad_fn);
-  if (!node.is_valid() || node.is_none()) return {};
+  nb::object node = attribute_or_null(PyTuple_GET_ITEM(tensors.ptr(), 0), grad_fn);
+  return node.is_none() ? nb::object() : node;
+}
+
+// Returns what removes the hook again, None if the graph is used only once, or else nothing.
+nb::object hook_root(nb::handle root, bool keeps_graph) {
+  static const nb::handle borrow_hooks = interned("_register_hook_dict");
+  if (!keeps_graph && hook_lender.is_valid()) {
+    if (nb::steal(PyObject_CallMethodOneArg(root.ptr(), borrow_hooks.ptr(), hook_lender.ptr())))
+      return nb::none();
+    PyErr_Clear();
+  }
   try {
-    return call_quietly(node.attr(register_prehook), nb::make_tuple(hook));
+    return call_quietly(root.attr("register_prehook"), nb::make_tuple(root_hook())).attr("remove");
   } catch (const std::exception&) {
     return {};
   }
@@ -77,13 +94,22 @@ nb::object wait_within(PySession* owner, const HookCall& call) {
   return owner != nullptr ? wait_in_phase(*owner, 0, call) : call.proceed();
 }
 
+void make_hook_lender(nb::handle tensor) {
+  if (hook_lender.is_valid()) return;
+  nb::dict hooks;
+  hooks[nb::int_(0)] = root_hook();
+  tensor.attr("_backward_hooks") = hooks;
+  hook_lender = tensor.inc_ref();
+}
+
 // run_backward(engine, tensors, grad_tensors, keep_graph, ...)
 nb::object backward_with_arrival(PySession& owner, const HookCall& call) {
   Session& session = *owner.session;
   if (session.world_size() < 2 || session.is_capturing()) return call.proceed();
-  const nb::object handle =
-      hook_root(call.positional(1).is_valid() ? call.positional(1) : call.keyword("tensors"));
-  if (!handle.is_valid()) return call.proceed();
+  const nb::object root = root_of(call.given(1, "tensors"));
+  if (!root.is_valid()) return call.proceed();
+  const nb::object remove = hook_root(root, call.given(3, "keep_graph").is(Py_True));
+  if (!remove.is_valid()) return call.proceed();
 
   owner.engine = call.positional(0).ptr();
   owner.expects_arrival = true;
@@ -92,9 +118,7 @@ nb::object backward_with_arrival(PySession& owner, const HookCall& call) {
   if (!std::exchange(owner.expects_arrival, false)) {
     session.end_wait(monotonic_ns(), !result.is_valid());
   }
-  if (call.positional(3).is(Py_True) || call.keyword("keep_graph").is(Py_True)) {
-    call_quietly(handle.attr("remove"));
-  }
+  if (!remove.is_none()) call_quietly(remove);
   return result;
 }
 

@@ -11,6 +11,9 @@ nb::object communication(PySession* owner, const HookCall& call);
 // A wait that stays part of its phase.
 nb::object wait_within(PySession* owner, const HookCall& call);
 
+// Takes a tensor that has no other use, and with it makes the function below cheaper.
+void make_hook_lender(nb::handle tensor);
+
 // Runs a backward pass, and counts as a wait all that follows the end of its graph. That is where
 // DistributedDataParallel waits for the other ranks' gradients.
 nb::object backward_with_arrival(PySession& owner, const HookCall& call);

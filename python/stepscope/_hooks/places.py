@@ -39,6 +39,7 @@ def _backward(patches: Patches, torch: ModuleType) -> None:
 def _collectives(patches: Patches, torch: ModuleType) -> None:
     if torch.distributed.is_available():
         patches.wrap(torch._C._distributed_c10d.Work, "wait", "communication")
+        _core.make_hook_lender(torch.empty(0, device="cpu"))
         # DistributedDataParallel hands out its buffers before each forward pass.
         patches.wrap(torch.distributed, "_broadcast_coalesced", "wait_within")
         for method in ("send", "recv"):
