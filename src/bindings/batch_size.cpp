@@ -6,9 +6,10 @@ namespace stepscope::bindings {
 namespace {
 
 std::optional<std::int64_t> to_integer(nb::handle object) {
-  std::int64_t value = 0;
-  if (!object.is_valid() || !nb::try_cast(object, value, false)) return std::nullopt;
-  return value;
+  if (!object.is_valid() || !PyLong_CheckExact(object.ptr())) return std::nullopt;
+  int overflow = 0;
+  const std::int64_t value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
+  return overflow == 0 ? std::optional(value) : std::nullopt;
 }
 
 bool is_sequence(nb::handle object) {

@@ -26,7 +26,7 @@ void OptimizerCalls::drop_abandoned() {
 }
 
 std::size_t OptimizerCalls::begin(nb::handle optimizer, nb::handle frame) {
-  drop_abandoned();
+  if (!open_.empty()) drop_abandoned();
   Call call{nb::borrow(optimizer), frame.is_valid() ? nb::borrow(frame) : current_frame(),
             PyThreadState_Get(), tracker_.optimizer_begin()};
   open_.push_back(std::move(call));

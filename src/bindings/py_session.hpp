@@ -42,8 +42,12 @@ struct PySession {
 
 // The one that hooks report to, if any. A hook keeps its own reference while it runs.
 inline std::shared_ptr<PySession>& active_session() {
-  static auto* active = new std::shared_ptr<PySession>;  // Outlives the interpreter.
-  return *active;
+  // It outlives the interpreter, and reaching it takes neither a guard nor a pointer.
+  static constinit union Undestroyed {
+    ~Undestroyed() {}  // NOLINT(modernize-use-equals-default): that one would be deleted
+    std::shared_ptr<PySession> session = {};
+  } active;
+  return active.session;
 }
 
 void bind_session(nb::module_& module);

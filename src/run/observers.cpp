@@ -48,6 +48,8 @@ void Observers::remove(StepListener& listener) {
   std::ranges::replace(listeners_, &listener, nullptr);
 }
 
+void Observers::throw_error() { std::rethrow_exception(std::exchange(error_, nullptr)); }
+
 void Observers::fail(const std::exception_ptr& error) {
   if (!error_) error_ = error;
   // The steps that wait keep their late numbers in the run, but nobody is told of them.

@@ -73,7 +73,7 @@ class Observers {
   // Throws the first error, once. It waits while observers are being ended: one of them may be
   // the caller, and would take it for its own.
   void raise_error() {
-    if (error_ && !ending_) std::rethrow_exception(std::exchange(error_, nullptr));
+    if (error_ && !ending_) throw_error();
   }
 
   // A listener stays until it is removed, which must be before it is destroyed.
@@ -135,6 +135,7 @@ class Observers {
     }
   }
 
+  [[noreturn]] void throw_error();
   void fail(const std::exception_ptr& error);
   void release_queue();
   void deliver();

@@ -270,8 +270,8 @@ void Session::describe_step_to_observers() {
   observers_.forget_who_wants();
 }
 
-void Session::announce_step() {
-  if (!unannounced_ || !is_live() || std::exchange(announcing_, true)) return;
+void Session::announce_to_listeners() {
+  if (!is_live() || std::exchange(announcing_, true)) return;
   observers_.tell_listeners([](StepListener& listener) { listener.on_next_step(); });
   unannounced_ = announcing_ = false;
 }

@@ -144,13 +144,15 @@ class Session {
   void end_step(Nanos now, NamedNumbers work = {});
 
   // Tells the listeners of the step that has begun, if they have not been told.
-  void announce_step();
+  void announce_step() {
+    if (unannounced_) announce_to_listeners();
+  }
   bool announcement_is_awaited();
   bool step_is_unannounced() const { return unannounced_ && !announcing_; }
 
   // Does that, and lets the observers have the steps that have ended.
   void settle() {
-    if (unannounced_) announce_step();
+    announce_step();
     observers_.release();
   }
 
@@ -260,6 +262,7 @@ class Session {
   }
   Token enter_new(std::string_view name, Nanos now);
   void warn_of_too_many_names();
+  void announce_to_listeners();
   void write_notes();
   void write_step_extras();
   void describe_step_to_observers();
