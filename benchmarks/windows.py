@@ -149,14 +149,16 @@ def main():
                 ns = {
                     kind: f"{cost:.0f} ± {spread:.0f} ns" for kind, (cost, spread) in costs.items()
                 }
-                ours, theirs = (costs[kind][0] / costs["floor"][0] for kind in ("native", "torch"))
+                ratio = {kind: cost / costs["floor"][0] for kind, (cost, _) in costs.items()}
                 row(
                     f"added to each of {events:,} events a step",
                     ns["native"],
                     f"the floor {ns['floor']}; torch.profiler {ns['torch']}",
-                    f"{ours:.2f} of the floor; torch.profiler {theirs:.2f}",
+                    f"{ratio['native']:.2f} of the floor; torch.profiler {ratio['torch']:.2f}",
                     "1.05",
                 )
+                clocks = f"{ratio['clocks']:.2f} of the floor"
+                row("a callback that only reads the clock twice", "", ns["clocks"], clocks)
             if options.no_window:
                 continue
             runs = [in_new_process(one_window, name, "native") for _ in range(3)]

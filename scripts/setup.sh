@@ -43,7 +43,7 @@ install_stepscope() {
 }
 
 debian_packages g++ git cmake ninja-build ccache libfmt-dev libcli11-dev libsimdjson-dev \
-  zlib1g-dev libprotozero-dev libjs-chart.js python3-dev python3-venv
+  zlib1g-dev libisal-dev libprotozero-dev libjs-chart.js python3-dev python3-venv
 [[ -x .venv/bin/pip ]] || "${PYTHON:-python3}" -m venv .venv
 source .venv/bin/activate
 python_packages 'pip>=23.1' 'scikit-build-core>=1.0' 'nanobind>=3.0,<4'

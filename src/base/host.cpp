@@ -44,8 +44,8 @@ std::optional<std::string> environment(const char* name) {
   return value;
 }
 
-bool environment_flag(const char* name) {
-  std::string value = environment(name).value_or("0");
+bool environment_flag(const char* name, bool if_unset) {
+  std::string value = environment(name).value_or(if_unset ? "1" : "0");
   for (char& letter : value) letter = static_cast<char>(std::tolower(letter));
   return value != "0" && value != "false" && value != "no" && value != "off";
 }

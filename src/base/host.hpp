@@ -14,7 +14,7 @@ namespace stepscope {
 std::optional<std::string> environment(const char* name);
 
 // Whether a variable is set to anything but 0, false, no or off.
-bool environment_flag(const char* name);
+bool environment_flag(const char* name, bool if_unset = false);
 
 std::string host_name();
 

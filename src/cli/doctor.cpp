@@ -13,6 +13,7 @@
 #include "record/step_log.hpp"
 #include "run/placement.hpp"
 #include "run/run_dir.hpp"
+#include "trace/inflater.hpp"
 
 namespace stepscope::cli {
 namespace {
@@ -54,6 +55,13 @@ void check_launcher(TextLayout& layout) {
   }
 }
 
+void check_gzip(TextLayout& layout) {
+  if (inflates_with_isal()) return show(layout, "ok", "gzip traces are read with ISA-L.");
+  show(layout, "note",
+       "gzip traces are read with zlib. ISA-L is faster: it needs libisal2 here, and libisal-dev "
+       "when stepscope is built.");
+}
+
 // The Python side prints a status, a tab and a text on each line.
 void check_python(TextLayout& layout, bool build) {
   const auto startup = find_startup_dir();
@@ -87,6 +95,7 @@ void doctor(bool build) {
        fmt::format("stepscope {}, run format {}.", STEPSCOPE_VERSION, format::kVersion));
   check_launcher(layout);
   check_storage(layout);
+  check_gzip(layout);
   output.flush();
   check_python(layout, build);
   output.flush();

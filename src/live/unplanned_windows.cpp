@@ -13,10 +13,6 @@ using Reply = format::CaptureReply::Kind;
 constexpr std::size_t kRecurrences = 3;
 constexpr std::int64_t kRecurrenceSpan = 1000;
 
-bool may_capture_by_itself() {
-  return !environment(variable::kAutoCapture) || environment_flag(variable::kAutoCapture);
-}
-
 }  // namespace
 
 UnplannedWindows::UnplannedWindows(Session& session, UnplannedEngines engines,
@@ -24,7 +20,7 @@ UnplannedWindows::UnplannedWindows(Session& session, UnplannedEngines engines,
     : session_(session),
       engines_(std::move(engines)),
       mailbox_(mailbox),
-      automatic_left_(may_capture_by_itself() ? kMostAutomatic : 0) {}
+      automatic_left_(environment_flag(variable::kAutoCapture, true) ? kMostAutomatic : 0) {}
 
 void UnplannedWindows::note_slow_step(Nanos now) {
   has_caught_ = is_open_;

@@ -2,45 +2,36 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <zlib.h>
 
 #include <array>
 
 #include "stepscope/error.hpp"
+#include "trace/inflater.hpp"
 
 namespace stepscope {
 namespace {
 
-constexpr std::array<Bytef, 2> kGzipMagic = {0x1F, 0x8B};
+constexpr std::array<std::uint8_t, 2> kGzipMagic = {0x1F, 0x8B};
 
 }  // namespace
 
-struct InputFile::Inflater {
-  Inflater() {
-    constexpr int kGzipWindow = 15 + 16;
-    if (inflateInit2(&stream, kGzipWindow) != Z_OK) {
-      throw Error("cannot start decompressing: out of memory");
-    }
-  }
-  Inflater(const Inflater&) = delete;
-  Inflater& operator=(const Inflater&) = delete;
-  ~Inflater() { inflateEnd(&stream); }
-
-  z_stream stream{};
+struct InputFile::Gzip {
+  std::unique_ptr<Inflater> inflater = Inflater::make();
+  std::array<std::uint8_t, 1 << 16> block{};
+  std::span<std::uint8_t> input;  // what is left of the block
   bool between_members = false;
-  std::array<Bytef, 1 << 16> block{};
 };
 
 InputFile::InputFile(const fs::path& path) : file_(path, O_RDONLY), size_(file_.size()) {
-  std::array<Bytef, 2> magic{};
+  std::array<std::uint8_t, 2> magic{};
   file_.read_at(0, magic.data(), magic.size());
-  if (magic == kGzipMagic) inflater_ = std::make_unique<Inflater>();
+  if (magic == kGzipMagic) gzip_ = std::make_unique<Gzip>();
 }
 
 InputFile::~InputFile() = default;
 
 std::size_t InputFile::read(char* text, std::size_t size) {
-  return inflater_ ? read_gzip(text, size) : read_disk(text, size);
+  return gzip_ ? read_gzip(text, size) : read_disk(text, size);
 }
 
 std::size_t InputFile::read_disk(void* data, std::size_t size) {
@@ -50,29 +41,30 @@ std::size_t InputFile::read_disk(void* data, std::size_t size) {
 }
 
 std::size_t InputFile::read_gzip(char* text, std::size_t size) {
-  auto& [stream, between_members, block] = *inflater_;
-  stream.next_out = reinterpret_cast<Bytef*>(text);
-  stream.avail_out = static_cast<uInt>(size);
-  while (stream.avail_out > 0) {
-    if (stream.avail_in == 0) {
-      stream.next_in = block.data();
-      stream.avail_in = static_cast<uInt>(read_disk(block.data(), block.size()));
+  constexpr std::size_t kRoomForHeader = 4096;
+  auto& [inflater, block, input, between_members] = *gzip_;
+  std::span output(reinterpret_cast<std::uint8_t*>(text), size);
+  while (!output.empty()) {
+    if (input.empty() || (between_members && input.size() < kRoomForHeader)) {
+      position_ -= input.size();
+      input = std::span(block).first(read_disk(block.data(), block.size()));
     }
     if (between_members) {
       // As in gzip itself, what follows the last member is padding.
-      if (stream.avail_in == 0 || *stream.next_in != kGzipMagic[0]) break;
-      inflateReset(&stream);
+      if (input.empty() || input.front() != kGzipMagic[0]) break;
+      inflater->begin_next_member();
     }
-    const int status = inflate(&stream, Z_NO_FLUSH);
-    between_members = status == Z_STREAM_END;
-    if (status == Z_BUF_ERROR) break;
-    if (status != Z_OK && status != Z_STREAM_END) {
+    const std::size_t before = input.size() + output.size();
+    const auto [member_ended, damage] = inflater->inflate(input, output);
+    if (damage != nullptr) {
       throw Error(
           fmt::format("cannot read {}: its gzip data is damaged ({}). Copy or record it again.",
-                      file_.path().string(), stream.msg != nullptr ? stream.msg : zError(status)));
+                      file_.path().string(), damage));
     }
+    between_members = member_ended;
+    if (!member_ended && input.size() + output.size() == before) break;
   }
-  return size - stream.avail_out;
+  return size - output.size();
 }
 
 }  // namespace stepscope

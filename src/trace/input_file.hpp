@@ -25,7 +25,7 @@ class InputFile {
   std::uint64_t size() const { return size_; }
 
  private:
-  struct Inflater;
+  struct Gzip;
 
   std::size_t read_disk(void* data, std::size_t size);
   std::size_t read_gzip(char* text, std::size_t size);
@@ -33,7 +33,7 @@ class InputFile {
   File file_;
   std::uint64_t size_;
   std::size_t position_ = 0;
-  std::unique_ptr<Inflater> inflater_;
+  std::unique_ptr<Gzip> gzip_;
 };
 
 }  // namespace stepscope

@@ -9,7 +9,8 @@ set_source_files_properties(${sources} PROPERTIES UNITY_GROUP tests)
 add_executable(stepscope_tests ${sources})
 stepscope_target(stepscope_tests)
 target_compile_options(stepscope_tests PRIVATE -O0) # They build in half the time.
-target_link_libraries(stepscope_tests PRIVATE stepscope_reports GTest::gmock_main rapidcheck)
+target_link_libraries(stepscope_tests PRIVATE stepscope_reports GTest::gmock_main rapidcheck
+                                              ZLIB::ZLIB)
 
 include(GoogleTest)
 gtest_discover_tests(stepscope_tests PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
