@@ -2,6 +2,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <exception>
+
 #include "base/text.hpp"
 #include "bindings/assignment_watch.hpp"
 #include "bindings/hooks.hpp"
@@ -74,6 +76,9 @@ void translate_error(const std::exception_ptr& pointer, void* type) {
 
 NB_MODULE(_core, module) {
   using namespace stepscope::bindings;
+  // On older glibc, once a library with thread-local variables is loaded, a thread reaches those
+  // of all others at half the speed until it has used one of the new. This uses one.
+  [[maybe_unused]] const volatile int touched = std::uncaught_exceptions();
   // A session may still be referenced at exit, by a daemon thread or a forked child.
   nb::set_leak_warnings(false);
   module.attr("__version__") = STEPSCOPE_VERSION;

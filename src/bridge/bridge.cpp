@@ -1,6 +1,7 @@
 // Hands torch's operator callbacks to the core. This is the only code that includes torch's
 // headers: torch has no stable C++ interface, so it is compiled against the torch in use.
-// It must never be unloaded, since a range that is open at detach() still ends here.
+// It must never be unloaded, since a range that is open at detach() still ends here. It must have
+// no thread_local: on older glibc, loading a library with one slows down all of torch's.
 
 // RecordFunction's layout depends on NDEBUG, so that must be as it was for torch's own build.
 #if defined(STEPSCOPE_DEBUG_TORCH)
@@ -12,18 +13,22 @@
 #include "bridge.h"
 
 #include <ATen/record_function.h>
+#include <c10/util/SmallVector.h>
 #include <pthread.h>
 
+#include <array>
 #include <atomic>
 #include <ctime>
 #include <new>
+#include <string>
 #include <utility>
-#include <vector>
 
 namespace {
 
 // torch.profiler leaves longer lists out too.
 constexpr std::size_t kLongestTensorList = 30;
+
+using Words = c10::SmallVector<std::int64_t, 128>;
 
 const StepscopeCore* core = nullptr;
 at::CallbackHandle handle = 0;
@@ -59,7 +64,7 @@ struct Context final : at::ObserverContext {
 };
 static_assert(sizeof(Context) == sizeof(void*));
 
-void describe_tensor(const at::TensorBase& tensor, std::vector<std::int64_t>& words) {
+void describe_tensor(const at::TensorBase& tensor, Words& words) {
   const bool has_sizes = tensor.defined() && !tensor.is_nested() &&
                          !tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides();
   if (!has_sizes) return words.push_back(kStepscopeOtherInput);
@@ -67,10 +72,10 @@ void describe_tensor(const at::TensorBase& tensor, std::vector<std::int64_t>& wo
   const auto sizes = tensor.unsafeGetTensorImpl()->sizes_default();
   words.push_back(static_cast<std::int64_t>(tensor.scalar_type()));
   words.push_back(static_cast<std::int64_t>(sizes.size()));
-  words.insert(words.end(), sizes.begin(), sizes.end());
+  words.append(sizes.begin(), sizes.end());
 }
 
-void describe_input(const c10::IValue& input, std::vector<std::int64_t>& words) {
+void describe_input(const c10::IValue& input, Words& words) {
   if (input.isTensor()) return describe_tensor(input.toTensor(), words);
   if (input.isScalar()) return words.push_back(kStepscopeScalar);
   if (!input.isList()) return words.push_back(kStepscopeOtherInput);
@@ -98,9 +103,8 @@ std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& function
   if (function.scope() == at::RecordScope::BACKWARD_FUNCTION) call.flags |= kStepscopeBackward;
   if (backward) call.flags |= kStepscopeOfBackward;
   if ((call.flags & kStepscopeUserRange) != 0 && function.isAsync()) call.flags |= kStepscopeAsync;
+  [[maybe_unused]] Words words;
   if constexpr (WithInputs) {
-    thread_local std::vector<std::int64_t> words;
-    words.clear();
     for (const c10::IValue& input : function.inputs()) describe_input(input, words);
     call.inputs = words.data();
     call.input_words = words.size();
@@ -128,9 +132,16 @@ void attach(const StepscopeCore* table, int with_inputs) {
 void detach() { at::removeCallback(std::exchange(handle, 0)); }
 
 const char* type_name(std::int64_t number) {
-  thread_local std::string name;
-  const auto view = c10::scalarTypeToTypeMeta(static_cast<c10::ScalarType>(number)).name();
-  return name.assign(view.data(), view.size()).c_str();
+  using Names = std::array<std::string, static_cast<std::size_t>(c10::ScalarType::NumOptions)>;
+  static const Names* const names = [] {  // A window may be written while the process exits.
+    auto* all = new Names;
+    for (std::size_t type = 0; type < all->size(); ++type) {
+      const auto view = c10::scalarTypeToTypeMeta(static_cast<c10::ScalarType>(type)).name();
+      (*all)[type].assign(view.data(), view.size());
+    }
+    return all;
+  }();
+  return (*names)[static_cast<std::size_t>(number)].c_str();
 }
 
 }  // namespace

@@ -200,3 +200,9 @@ def test_with_an_open_default_folder_it_makes_a_private_one_whatever_the_umask(l
         os.umask(earlier)
     assert library.parent.name == f"stepscope-cache-{os.geteuid()}"
     assert [path.stat().st_mode & 0o777 for path in (library.parent, library)] == [0o700, 0o644]
+
+
+def test_it_has_no_thread_local_variable():
+    """On glibc 2.28, loading one doubles the cost of every access that torch makes to its own."""
+    segments = execute("readelf", "--segments", "--wide", bridge.build()).stdout.split()
+    assert ("LOAD" in segments, "TLS" in segments) == (True, False)
