@@ -24,6 +24,8 @@ from torch import nn
 
 import stepscope
 
+AIMS = [(0, "10 µs"), (5, "0.5%")]  # by the step's milliseconds
+
 
 class Arithmetic(nn.Module):
     """Multiplies matrices, which take 3 MiB and so push the profiler out of the core's caches,
@@ -176,18 +178,19 @@ def main():
         Path(result).write_text(json.dumps(measure_traceml(*arguments)))
         return
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=30, help="for each row")
+    parser.add_argument("--seconds", type=float, default=15, help="for each row")
     seconds = parser.parse_args().seconds
 
     part("Always on")
     has_peer = importlib.util.find_spec("traceml_ai") is not None
-    for step_ms, aim in (0, "10 µs"), (5, "0.5%"):
+    for step_ms, aim in AIMS:
         ours = measure_stepscope(4, step_ms, seconds)
         show("4 modules", ours, has_peer and under_traceml(4, step_ms, seconds), aim)
     for modules in 100, 1000:
         show(f"{modules:,} modules", measure_stepscope(modules, 0, seconds), aim="10 µs")
     with mock.patch.dict(os.environ, RANK="0", WORLD_SIZE="2"):
-        show("as one of several ranks", measure_stepscope(4, 0, seconds), aim="10 µs")
+        for step_ms, aim in AIMS:
+            show("as one of several ranks", measure_stepscope(4, step_ms, seconds), aim=aim)
     row("background threads", f"{background_share():.2%} of a core")
 
 

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 from table import part, row
 
@@ -92,9 +93,12 @@ class Benchmarks:
         packed = plain.with_suffix(".json.gz")
         with plain.open("rb") as source, gzip.open(packed, "wb", compresslevel=6) as target:
             shutil.copyfileobj(source, target)
-        for path in plain, packed:
-            seconds, peak, _ = self.report(path)
-            row(f"200 MB, {'plain' if path == plain else 'as gzip'}", cost(seconds, peak))
+        row("200 MB, plain", cost(*self.report(plain)[:2]))
+        seconds, peak, _ = self.report(packed)
+        with mock.patch.dict(os.environ, STEPSCOPE_ISAL="0"):
+            by_zlib = self.report(packed)[0]
+        beside = f"without ISA-L {by_zlib:.3g} s"
+        row("200 MB, as gzip", cost(seconds, peak), beside, f"{seconds / by_zlib:.2f}")
 
     def scale(self):
         path = self.generate(5000)

@@ -133,7 +133,7 @@ def in_new_process(function, *arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60, help="for each cost per event")
+    parser.add_argument("--seconds", type=float, default=25, help="for each cost per event")
     parser.add_argument("--models", nargs="+", default=["operator-bound", "transformer"])
     parser.add_argument("--no-window", action="store_true", help="only the cost per event")
     options = parser.parse_args()

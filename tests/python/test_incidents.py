@@ -106,6 +106,41 @@ def test_a_graph_that_is_kept_keeps_no_hook_of_ours(monkeypatch):
     assert weight.grad.tolist() == [6, 6, 6]
 
 
+class Twice(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.sum(), 2 * x.sum()
+
+    @staticmethod
+    def backward(_, first, second):
+        return (first + 2 * second).expand(3)
+
+
+ROOTS = {
+    "built in": lambda x: (2 * x).sum(),
+    "a function's second output": lambda x: Twice.apply(x)[1],
+    "an operator's second output": lambda x: (2 * x).sum().expand(2).unbind()[1],
+}
+
+
+@pytest.mark.parametrize("keeps_graph", [False, True])
+@pytest.mark.parametrize("root", ROOTS.values(), ids=ROOTS)
+def test_a_wait_after_the_graph_is_seen_whatever_its_root(monkeypatch, root, keeps_graph):
+    def wait_at_the_end(_):
+        engine = torch.autograd.Variable._execution_engine
+        engine.queue_callback(lambda: seen.extend(cli("status", "run").stdout.splitlines()[-1:]))
+
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    weight, seen = torch.ones(3, requires_grad=True), []
+    weight.register_hook(wait_at_the_end)
+    with ss.Run("run"):
+        loss = root(weight)
+        loss.backward(retain_graph=keeps_graph)
+    assert "backward, waiting" in seen[0]
+    assert (weight.grad.tolist(), loss._backward_hooks) == ([2, 2, 2], None)
+
+
 RECURRING = """
     import itertools, time
     calls = itertools.count()
