@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import TRAINING, cli, record, report, warnings_in
+from support import TRAINING, cli, execute, record, report, warnings_in
 
 import stepscope as ss
 
@@ -64,6 +64,31 @@ def test_no_secret_is_in_the_run_or_in_any_report(script):
         "['train.py', '--api-key', '***', 'db.password=***', '--epochs', '1000'] "
         f"$HF_TOKEN $NOTE in {os.getcwd()} https://***@example.org/x"
     )
+
+
+def test_a_secret_is_known_in_other_spellings(script):
+    name = script("""
+        import os, stepscope
+        get = os.environ.get
+        with stepscope.Run("run"):
+            raise RuntimeError(
+                f"{get('A_TOKEN').strip()} {get('A_KEY')!r} {get('A_PASS').encode()} "
+                f"{os.environ.pop('A_SECRET')} db://me:a@b@host/x@y s3://me:a/b@host/x "
+                "https://host:80/a@b http://[::1]/a@b"
+            )
+    """)
+    env = {"A_TOKEN": " abcd\n", "A_KEY": "efgh\nijkl", "A_PASS": "mnop\\\xe4", "A_SECRET": "qrst"}
+    execute("python", name, env=env, status=1)
+    assert report()["ranks"][0]["attempts"][0]["failure"]["message"].split() == [
+        "$A_TOKEN",
+        r"'$A_KEY\n$A_KEY'",
+        r"b'$A_PASS\\\xc3\xa4'",
+        "$A_SECRET",
+        "db://***@host/x@y",
+        "s3://***@host/x",
+        "https://host:80/a@b",
+        "http://[::1]/a@b",
+    ]
 
 
 def train_a_step():
