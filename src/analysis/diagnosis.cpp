@@ -10,26 +10,28 @@ namespace {
 using Ground = Diagnosis::Ground;
 
 // An error that says no more than that another rank is gone or late.
-bool died_of_waiting(const RankDigest& rank) {
+bool died_of_waiting(const AttemptDigest& attempt) {
   constexpr auto kSigns = std::to_array<std::string_view>(
       {"Connection closed by peer", "Connection reset by peer", "Timed out waiting",
        "remote process exited", "collective operation timeout", "communicator was aborted"});
-  const auto& failure = rank.latest().failure;
+  const auto& failure = attempt.failure;
   if (!failure) return false;
   const std::string message = failure->message.value_or("");
-  return vitals_of(rank).wait_failed || std::ranges::any_of(kSigns, [&](std::string_view sign) {
+  return (attempt.vitals && attempt.vitals->wait_failed) ||
+         std::ranges::any_of(kSigns, [&](std::string_view sign) {
            return message.find(sign) != std::string::npos;
          });
 }
 
 // As against being told to stop.
-bool raised_by_itself(const RankDigest& rank) {
+bool raised_in(const AttemptDigest& attempt) {
   constexpr auto kSignalled =
       std::to_array<std::string_view>({"KeyboardInterrupt", "SignalException", "SIGTERMException"});
-  const auto& failure = rank.latest().failure;
-  return failure && rank.latest().state == State::kFailed && !died_of_waiting(rank) &&
-         std::ranges::count(kSignalled, failure->kind) == 0;
+  return attempt.failure && attempt.state == State::kFailed && !died_of_waiting(attempt) &&
+         std::ranges::count(kSignalled, attempt.failure->kind) == 0;
 }
+
+bool raised_by_itself(const RankDigest& rank) { return raised_in(rank.latest()); }
 
 bool stood_still(const RankDigest& rank) {
   const Vitals& vitals = vitals_of(rank);
@@ -84,7 +86,13 @@ const Vitals& vitals_of(const RankDigest& rank) {
 
 bool waits_for_others(const RankDigest& rank) {
   return rank.latest().state != State::kFinished &&
-         (vitals_of(rank).waiting || died_of_waiting(rank));
+         (vitals_of(rank).waiting || died_of_waiting(rank.latest()));
+}
+
+int blame_of(const AttemptDigest& attempt) {
+  if (!attempt.failure) return 0;
+  if (died_of_waiting(attempt) || (attempt.vitals && attempt.vitals->waiting)) return 1;
+  return raised_in(attempt) ? 3 : 2;
 }
 
 std::vector<int> numbers_of(const RankSet& ranks) {
@@ -106,7 +114,7 @@ Diagnosis diagnose(std::span<const RankDigest> ranks, std::span<const int> missi
   // One that was killed after a long stall did not end first: it was given up on.
   const RankSet sudden = those(all, [](const RankDigest& rank) {
     return raised_by_itself(rank) ||
-           (rank.latest().failure && !died_of_waiting(rank) && !stood_still(rank));
+           (rank.latest().failure && !died_of_waiting(rank.latest()) && !stood_still(rank));
   });
   if (all.size() == 1 && (missing_ranks.empty() || !waits_for_others(*all.front()))) {
     diagnosis.ground = Ground::kAlone;

@@ -42,6 +42,9 @@ void diagnose_stall(const RankSet& ranks, std::span<const int> missing_ranks, Di
 // Whether it waits for other ranks, or did when its end came.
 bool waits_for_others(const RankDigest& rank);
 
+// The higher it is, the more an attempt's end says of why the job ended.
+int blame_of(const AttemptDigest& attempt);
+
 template <typename Test>
 RankSet those(RankSet ranks, Test test) {
   std::erase_if(ranks, [&](const RankDigest* rank) { return !test(*rank); });

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/digest.hpp"
+#include "analysis/diagnosis.hpp"
 #include "analysis/ranking.hpp"
 #include "base/step_range.hpp"
 
@@ -60,6 +60,20 @@ RestartLoss loss_of(const Recording& attempt, const Recording& next,
   return loss;
 }
 
+// Most ranks only hear that another is gone.
+std::optional<Failure> cause_of_last_restart(std::span<const RankDigest> ranks) {
+  const auto order = [](const AttemptDigest& each) {
+    return std::pair(each.attempt, blame_of(each));
+  };
+  const AttemptDigest* cause = nullptr;
+  for (const RankDigest& rank : ranks) {
+    for (const AttemptDigest& attempt : rank.attempts) {
+      if (attempt.loss && (cause == nullptr || order(attempt) > order(*cause))) cause = &attempt;
+    }
+  }
+  return cause != nullptr ? cause->failure : std::nullopt;
+}
+
 }  // namespace
 
 std::vector<std::optional<RestartLoss>> find_restart_losses(std::span<const Recording> attempts) {
@@ -103,13 +117,13 @@ std::optional<Restarts> sum_restarts(std::span<const RankDigest> ranks) {
       add_saturating(restarts.startup_ns, attempt.startup_ns.value_or(0));
     if (!attempt.facts.contains(format::fact::kStage)) restarted = attempt.loss.has_value();
     if (!attempt.loss) continue;
-    restarts.last_failure = attempt.failure;
     restarts.loss.repeated_steps += attempt.loss->repeated_steps;
     for (const auto part :
          {&RestartLoss::repeated_ns, &RestartLoss::unfinished_ns, &RestartLoss::down_ns}) {
       add_saturating(restarts.loss.*part, (*attempt.loss).*part);
     }
   }
+  restarts.last_failure = cause_of_last_restart(ranks);
   add_saturating(restarts.total_ns, restarts.loss.unfinished_ns);
   add_saturating(restarts.total_ns, restarts.loss.down_ns);
   return restarts;

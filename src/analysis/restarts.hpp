@@ -28,7 +28,7 @@ struct Restarts {
   Nanos startup_ns;  // of the attempts after the first
   RestartLoss loss;
   Nanos total_ns;                       // that the job has taken, with all this
-  std::optional<Failure> last_failure;  // of the attempt before the last restart
+  std::optional<Failure> last_failure;  // that led to the last restart
 
   Nanos lost_ns() const;
 };

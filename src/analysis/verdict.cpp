@@ -86,6 +86,22 @@ Judgement judge_incidents(const Report& report) {
           advise_on_incidents(report, worst)};
 }
 
+// Without waits and slow steps: a single stall is an incident.
+double usual_share(const RankDigest& rank, std::string_view phase) {
+  double own_ns = 0;
+  double all_ns = 0;
+  for (const AttemptDigest& attempt : rank.attempts) {
+    const Blocks& blocks = attempt.course.blocks;
+    const auto column =
+        static_cast<std::size_t>(std::ranges::find(blocks.phases, phase) - blocks.phases.begin());
+    for (std::size_t i = 0; i < blocks.blocks.size(); ++i) {
+      all_ns += blocks.blocks[i].ns;
+      if (column < blocks.phases.size()) own_ns += blocks.own_ns(i, column);
+    }
+  }
+  return all_ns > 0 ? own_ns / all_ns : 0;
+}
+
 // Where no rank was seen to wait for another, an imbalance is still worth a word. It shows only in
 // the phases in which nobody waits. Empty if there is none.
 Judgement judge_imbalance(const Report& report) {
@@ -101,17 +117,17 @@ Judgement judge_imbalance(const Report& report) {
   if (ranks.size() < 2) return {};
   for (const NameId id : {kForward, kOptimizer, kOther}) {
     const std::string_view phase = kBuiltinNames.at(id);
-    const auto share = [&](const RankDigest* rank) {
-      return costed_share(*rank, rank->steady, phase);
-    };
-    std::ranges::sort(ranks, {}, share);
-    const double typical = share(ranks[(ranks.size() - 1) / 2]);
-    if (share(ranks.back()) - typical < kOutOfBalance) continue;
+    std::vector<std::pair<double, int>> shares;
+    shares.reserve(ranks.size());
+    for (const RankDigest* rank : ranks) shares.emplace_back(usual_share(*rank, phase), rank->rank);
+    std::ranges::sort(shares);
+    const double typical = shares[(shares.size() - 1) / 2].first;
+    const auto [most, rank] = shares.back();
+    if (most - typical < kOutOfBalance) continue;
     return {
         fmt::format("Ranks are out of balance: `{}` takes {} of a step on rank {}, and {} on a "
                     "typical one.",
-                    phase, format_percent(share(ranks.back())), ranks.back()->rank,
-                    format_percent(typical)),
+                    phase, format_percent(most), rank, format_percent(typical)),
         "The others probably wait for it. A window on all ranks, as from `stepscope run --steps "
         "10:15`, shows whether they do, and what that costs."};
   }

@@ -252,6 +252,13 @@ TEST(Straggler, IsNobodyIfRanksTakeTurnsOrNobodyWaits) {
   EXPECT_THAT(apart.verdict, HasSubstr("out of balance"));
 }
 
+TEST(Straggler, OneLongStallIsNoImbalance) {
+  const Report report = played({.ranks = 2}, [](int rank, int step, Plan& plan) {
+    plan.phases[kForward] += rank == 1 && step == 30 ? 30'000 : 0;
+  });
+  EXPECT_THAT(report.verdict, HasSubstr("Nothing lasting stands out, but step 30"));
+}
+
 TEST(Straggler, IsComparedWithinItsPipelineStage) {
   const Job job{.facts = [](int rank) {
     return decltype(Setting::facts){{"pipeline_parallel", rank < 2 ? "0/2" : "1/2"}};

@@ -1,10 +1,12 @@
 """Real training jobs with a fault planted in each: the cores of benchmarks/faults.py."""
 
 import pytest
-from support import cli, one_line, spans
+from support import cli, execute, one_line, spans
 
 # isort: split
 from faults import Trial, conduct, is_named
+
+RESTART = "import stepscope; stepscope.Run('run', first_step=30).step()"
 
 
 def named(trial):
@@ -110,6 +112,13 @@ def test_the_rank_that_was_killed_is_told_from_the_one_that_died_of_waiting():
 def test_the_rank_that_raised_is_named():
     report, _ = named(Trial("exception", ranks=2, rank=1))
     assert "ValueError: the loss is not a number" in report["diagnosis"]
+
+
+def test_the_error_that_caused_a_restart_is_named_after_it():
+    conduct(Trial("exception", ranks=2, rank=1), ".")
+    for rank in "01":
+        execute("python", "-c", RESTART, env={"RANK": rank, "WORLD_SIZE": "2"})
+    assert "the job ended in step 30: ValueError" in one_line(cli("report", "run").stdout)
 
 
 def test_a_segfault_is_named_by_the_launcher():
