@@ -20,6 +20,7 @@ struct InputFile::Gzip {
   std::array<std::uint8_t, 1 << 16> block{};
   std::span<std::uint8_t> input;  // what is left of the block
   bool between_members = false;
+  bool is_damaged = false;
 };
 
 InputFile::InputFile(const fs::path& path) : file_(path, O_RDONLY), size_(file_.size()) {
@@ -34,6 +35,13 @@ std::size_t InputFile::read(char* text, std::size_t size) {
   return gzip_ ? read_gzip(text, size) : read_disk(text, size);
 }
 
+void InputFile::check_rest() {
+  if (!gzip_ || gzip_->is_damaged) return;
+  std::string text(1 << 18, '\0');
+  while (read_gzip(text.data(), text.size()) == text.size()) {
+  }
+}
+
 std::size_t InputFile::read_disk(void* data, std::size_t size) {
   const std::size_t count = file_.read_at(position_, data, size);
   position_ += count;
@@ -42,7 +50,7 @@ std::size_t InputFile::read_disk(void* data, std::size_t size) {
 
 std::size_t InputFile::read_gzip(char* text, std::size_t size) {
   constexpr std::size_t kRoomForHeader = 4096;
-  auto& [inflater, block, input, between_members] = *gzip_;
+  auto& [inflater, block, input, between_members, is_damaged] = *gzip_;
   std::span output(reinterpret_cast<std::uint8_t*>(text), size);
   while (!output.empty()) {
     if (input.empty() || (between_members && input.size() < kRoomForHeader)) {
@@ -56,7 +64,8 @@ std::size_t InputFile::read_gzip(char* text, std::size_t size) {
     }
     const std::size_t before = input.size() + output.size();
     const auto [member_ended, damage] = inflater->inflate(input, output);
-    if (damage != nullptr) {
+    is_damaged = damage != nullptr;
+    if (is_damaged) {
       throw Error(
           fmt::format("cannot read {}: its gzip data is damaged ({}). Copy or record it again.",
                       file_.path().string(), damage));

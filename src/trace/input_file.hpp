@@ -20,6 +20,9 @@ class InputFile {
   // cut short simply ends there.
   std::size_t read(char* text, std::size_t size);
 
+  // Damage to gzip data shows only at its end. This reads on to there, and throws if there is any.
+  void check_rest();
+
   // In bytes on disk.
   std::uint64_t position() const { return position_; }
   std::uint64_t size() const { return size_; }

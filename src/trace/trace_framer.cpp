@@ -170,10 +170,11 @@ void TraceFramer::refuse_as_no_trace(std::string_view cause) const {
 }
 
 void TraceFramer::refuse_as_malformed(std::size_t at) const {
-  refuse(fmt::format(
-      "its JSON is malformed at byte {0}. Cut its text there (head -c {0}) to read what precedes, "
-      "or record it again.",
-      offset_ + at));
+  refuse(
+      fmt::format("its JSON is malformed at byte {0}. Cut its text there (zcat -f FILE | head -c "
+                  "{0}) to read what precedes, "
+                  "or record it again.",
+                  offset_ + at));
 }
 
 void TraceFramer::refuse_as_too_large(std::size_t at) const {

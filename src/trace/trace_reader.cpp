@@ -53,8 +53,15 @@ class ChunkPipeline {
       }
       work();
     }
-    if (failure_) std::rethrow_exception(failure_);
-    return framer_.finish();
+    try {
+      if (failure_) std::rethrow_exception(failure_);
+      return framer_.finish();
+    } catch (const NotATrace&) {
+      throw;
+    } catch (const Error&) {
+      input_.check_rest();  // That would be the cause.
+      throw;
+    }
   }
 
  private:

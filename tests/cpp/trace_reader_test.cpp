@@ -205,7 +205,11 @@ TEST(TraceReader, GivesAllThatPrecedesACut) {
 TEST(TraceReader, SaysWhyItRefuses) {
   std::string damaged = gzipped(kTwoEvents);
   damaged[damaged.size() - 6] ^= 1;
+  // The text goes wrong long before the checksum says why.
+  std::string garbled = gzipped(among_others(R"({"ph":"X","x":[01]})") + std::string(1 << 22, ' '));
+  garbled[garbled.size() - 6] ^= 1;
   const std::vector<std::pair<std::string, std::string>> cases = {
+      {garbled, "gzip data is damaged"},
       {"", "is empty"},
       {gzipped(" \n"), "is empty"},
       {"step,loss", "is not a trace"},
