@@ -89,10 +89,11 @@ std::vector<format::NumberedPath> resolve(fs::path& path) {
                             path.string()));
   }
   if (path_exists(path / format::kMarkerFile)) {
-    throw NothingRecorded(fmt::format(
-        "{} holds no recording: no process has trained in it yet. If the job is still starting, "
-        "try again after its first step.",
-        path.string()));
+    throw NothingRecorded(
+        fmt::format("{} holds no recording: no process has trained in it yet, or none could write "
+                    "there. If the job is still starting, "
+                    "try again after its first step; else see its warnings.",
+                    path.string()));
   }
   if (const auto latest = latest_run_in(path)) return resolve(path = *latest);
   return {};

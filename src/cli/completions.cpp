@@ -1,6 +1,7 @@
 // Completion scripts, written from the parser itself, so that they know every command and option.
 #include <fmt/format.h>
 
+#include <array>
 #include <memory>
 
 #include "base/text.hpp"
@@ -9,6 +10,8 @@
 
 namespace stepscope::cli {
 namespace {
+
+constexpr std::array kShells = {"bash", "zsh", "fish"};
 
 std::vector<const CLI::App*> commands_of(const CLI::App& app) {
   return app.get_subcommands([](const CLI::App* /*each*/) { return true; });
@@ -40,10 +43,12 @@ void write_bash(const CLI::App& app, Output& output) {
     words='{}'
   elif [[ ${{COMP_WORDS[COMP_CWORD - 1]}} == --step-on ]]; then
     words='{}'
+  elif [[ ${{COMP_WORDS[1]}} == completions && $current != -* ]]; then
+    words='{}'
   elif [[ $current == -* ]]; then
     case ${{COMP_WORDS[1]}} in
 )",
-               words_of(app), fmt::join(kStepOnChoices, " "));
+               words_of(app), fmt::join(kStepOnChoices, " "), fmt::join(kShells, " "));
   for (const CLI::App* command : commands_of(app))
     output.print("      {}) words='{}' ;;\n", command->get_name(), words_of(*command));
   output.write(R"(    esac
@@ -55,6 +60,8 @@ complete -o default -F _stepscope stepscope
 }
 
 void write_fish(const CLI::App& app, Output& output) {
+  output.print("complete -c stepscope -n '__fish_seen_subcommand_from completions' -f -a '{}'\n",
+               fmt::join(kShells, " "));
   for (const CLI::App* command : commands_of(app)) {
     output.print("complete -c stepscope -n __fish_use_subcommand -f -a {} -d {}\n",
                  command->get_name(), shell_word(command->get_description()));
@@ -78,7 +85,8 @@ void add_completions(CLI::App& app) {
   CLI::App* command = app.add_subcommand("completions", "Print a shell's completion script");
   command->add_option("SHELL", *shell, "bash, zsh or fish")
       ->required()
-      ->check(CLI::IsMember({"bash", "zsh", "fish"}).description(""));
+      ->check(
+          CLI::IsMember(std::vector<std::string>(kShells.begin(), kShells.end())).description(""));
   command->footer(
       "Example:\n  eval \"$(stepscope completions bash)\"\n"
       "  stepscope completions fish > ~/.config/fish/completions/stepscope.fish");

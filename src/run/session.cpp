@@ -345,7 +345,7 @@ std::shared_ptr<FetchBoard> Session::open_fetch_board() {
     board_ = std::make_shared<FetchBoard>();
     published_board_ = board_.get();
   } catch (const Error& error) {
-    trouble(kDiskTopic, fmt::format("the loader's workers are not recorded: {}", error.what()));
+    trouble(kDiskTopic, disk_warning(error.what(), "Training goes on, but may not be recorded"));
   }
   return board_;
 }

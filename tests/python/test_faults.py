@@ -144,10 +144,12 @@ def test_an_unwritable_directory_is_one_warning(script):
         ss.Run("file/run", strict=True)
 
 
-def test_a_file_size_limit_is_one_warning(script):
-    name = script(TRAINING, "train(3); print('trained')")
-    result = record("sh", "-c", f"ulimit -f 100; exec python {name}")
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_file_size_limit_is_one_warning(script, workers):
+    name = script(TRAINING, f"train(3, workers={workers}); print('trained')")
+    result = record("sh", "-c", f"ulimit -f 16; exec python {name}")
     assert_one_warning(result, "File too large")
+    assert "Raise `ulimit -f`" in result.stderr
     assert "could not be written" in result.stderr
 
 

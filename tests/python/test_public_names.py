@@ -124,6 +124,7 @@ COMPLETERS = {
         ("stepscope di", {"diff", "digest"}),
         ("stepscope status --ha", {"--hang-after"}),
         ("stepscope run --step-on ba", {"batch"}),
+        ("stepscope completions z", {"zsh"}),
     ],
 )
 def test_completions(shell, line, offered):
