@@ -257,22 +257,13 @@ void LoopTracker::end_step(Nanos now, NamedNumbers work) {
   if (!session_.is_live() || session_.stack().current() == kPaused) return;
   close_batch(now);
   last_eval_end_.reset();
-  if (step_loader_ != written_loader_) write_loader_facts();
+  if (step_loader_ != written_loader_) {
+    written_loader_ = step_loader_;
+    write_loader_facts(session_, step_loader_.value_or(LoaderInfo{}));
+  }
   just_stepped_ = step_on_ == StepOn::kOptimizer;
   session_.end_step(now, work);
   if (!just_stepped_) session_.settle();
-}
-
-void LoopTracker::write_loader_facts() {
-  namespace fact = format::fact;
-  written_loader_ = step_loader_;
-  const LoaderInfo loader = step_loader_.value_or(LoaderInfo{});
-  session_.write_fact(fact::kLoaderWorkers, std::to_string(loader.workers));
-  session_.write_fact(fact::kLoaderPersistent, loader.persistent_workers ? "1" : "0");
-  session_.write_fact(fact::kLoaderPinned, loader.pin_memory ? "1" : "0");
-  if (loader.batch_size) {
-    session_.write_fact(fact::kLoaderBatchSize, std::to_string(*loader.batch_size));
-  }
 }
 
 void LoopTracker::finish(bool completed) {

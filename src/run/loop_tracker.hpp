@@ -5,6 +5,7 @@
 #include <string_view>
 #include <unordered_set>
 
+#include "run/loader_info.hpp"
 #include "run/session.hpp"
 #include "run/step_anchor.hpp"
 
@@ -14,15 +15,6 @@ enum class StepOn { kCall, kOptimizer, kBatch };
 
 // Throws std::invalid_argument.
 StepOn parse_step_on(std::string_view text);
-
-struct LoaderInfo {
-  std::int64_t workers = 0;
-  std::optional<std::int64_t> batch_size;
-  bool persistent_workers = false;
-  bool pin_memory = false;
-
-  bool operator==(const LoaderInfo&) const = default;
-};
 
 struct BatchSize {
   std::int64_t samples = 0;
@@ -121,7 +113,6 @@ class LoopTracker {
   void note_training();
   bool close_batch(Nanos now);
   void end_step(Nanos now, NamedNumbers work = {});
-  void write_loader_facts();
 
   Session& session_;
   StepOn step_on_;
