@@ -89,21 +89,26 @@ class Stream(torch.Stream):
         return event
 
 
-class Event(torch.Event):
-    def __new__(cls, enable_timing=False, blocking=False, interprocess=False):
-        return super().__new__(cls, "sim", enable_timing=enable_timing)
+class Event:
+    """No subclass of torch.Event, whose `elapsed_time` takes only that very class."""
+
+    def __init__(self, enable_timing=False, blocking=False, interprocess=False):
+        self._event = torch.Event("sim", enable_timing=enable_timing)
 
     def record(self, stream=None):
-        super().record(current_stream() if stream is None else stream)
+        self._event.record(current_stream() if stream is None else stream)
 
     def wait(self, stream=None):
-        super().wait(current_stream() if stream is None else stream)
+        self._event.wait(current_stream() if stream is None else stream)
 
     def query(self):
-        return super().query()
+        return self._event.query()
 
     def elapsed_time(self, end_event):
-        return super().elapsed_time(end_event)
+        return self._event.elapsed_time(end_event._event)
+
+    def synchronize(self):
+        self._event.synchronize()
 
 
 def current_stream(device=None):
