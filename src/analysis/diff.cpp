@@ -110,7 +110,7 @@ Diff compare(const Sides<fs::path>& paths, const DigestOptions& options) {
   Diff diff;
   diff.paths = {paths.a, paths.b};
   diff.runs = {std::ssize(times.a), std::ssize(times.b)};
-  diff.steps = {a.summary().step_count, b.summary().step_count};
+  diff.steps = {a.summary().count, b.summary().count};
   diff.unit = !work.empty() ? work : a.has_steps() ? "step" : "trace";
   diff.units_per_step = {units_of(a), units_of(b)};
   diff.setup_changes = compare_setups(a, b);

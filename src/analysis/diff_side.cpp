@@ -19,9 +19,8 @@ double steps_in(const RankDigest& rank, std::int64_t marked) {
 // wait for a loader, and those that most steps do not have.
 std::vector<bool> find_bursty_phases(const Recording& recording, std::span<const Step> steps) {
   std::vector<std::size_t> counts(recording.names.size());
-  for (const Step& step : steps) {
-    for (const auto time : recording.phases_of(step)) ++counts[time.name()];
-  }
+  for (const Step& step : steps)
+    recording.for_each_timed_phase(step, [&](NameId name, Nanos /*ns*/) { ++counts[name]; });
   std::vector<bool> bursty(counts.size());
   for (std::size_t id = 0; id < counts.size(); ++id)
     bursty[id] = id == kData || 2 * counts[id] <= steps.size();
@@ -37,17 +36,18 @@ void add_step_times(const Recording& recording, StepParts parts, std::string_vie
   double bursts_ns = 0;
   double all_work = 0;
   for (const Step& step : parts.later) {
-    if ((step.flags & parts.unsteady_flags) != 0) continue;
+    if ((step.flags & parts.unsteady_flags) != 0 || step.clock == Clock::kPending) continue;
     double amount = work.empty() ? 1 : 0;
     for (const Figure& figure : recording.figures_of(step)) {
       if (figure.kind == Figure::Kind::kWork && recording.names[figure.name] == work)
         amount = figure.number;
     }
-    if (!std::isfinite(amount) || amount <= 0 || step.duration_ns <= 0) continue;
+    const Nanos step_ns = recording.time_of(step);
+    if (!std::isfinite(amount) || amount <= 0 || step_ns <= 0) continue;
     Nanos burst_ns = 0;
-    for (const auto time : recording.phases_of(step))
-      burst_ns += bursty[time.name()] ? time.ns() : 0;
-    times.push_back(static_cast<double>(step.duration_ns - burst_ns) / amount);
+    recording.for_each_timed_phase(
+        step, [&](NameId name, Nanos ns) { burst_ns += bursty[name] ? ns : 0; });
+    times.push_back(static_cast<double>(step_ns - burst_ns) / amount);
     bursts_ns += static_cast<double>(burst_ns);
     all_work += amount;
   }
@@ -83,15 +83,16 @@ DiffSide::DiffSide(const fs::path& path, const DigestOptions& options) {
     Report report = analyse(find_sources({run}), Detail::kSteps, options);
     const RankDigest* slowest = &pacing_rank(report);
     const Summary& own = shown_summary(*slowest);
-    if (own.duration_ns == 0) {
+    if (own.timed.ns == 0) {
       throw Error(fmt::format("{} has no step to compare. `stepscope report {}` says more.",
                               run.string(), run.string()));
     }
-    step_count_ += steps_in(*slowest, own.step_count);
+    step_count_ += steps_in(*slowest, own.timed.count);
     summary_.step_count += own.step_count;
+    summary_.timed.count += own.timed.count;
     summary_.profiled_count += own.profiled_count;
-    for (const auto& [name, ns] : own.phases) summary_.phases.add(name, ns);
-    for (const auto& [name, amount] : own.work) summary_.work.add(name, amount);
+    for (const auto& [name, ns] : own.timed.phases) summary_.timed.phases.add(name, ns);
+    for (const auto& [name, amount] : own.timed.work) summary_.timed.work.add(name, amount);
 
     // Only that rank's steps are needed, and a long run's take much memory.
     const auto index = static_cast<std::size_t>(slowest - report.ranks.data());
@@ -153,6 +154,7 @@ std::map<std::string, std::string> DiffSide::setup() const {
   for (const Report& report : reports_) {
     values["ranks"].insert(std::to_string(report.ranks.size()));
     for (const RankDigest& rank : report.ranks) {
+      values["clock"].emplace(to_string(shown_summary(rank).timed.clock));
       for (const auto& [key, value] : rank.latest().facts) {
         if (!is_incidental(key)) values[key].insert(value);
       }
@@ -160,7 +162,7 @@ std::map<std::string, std::string> DiffSide::setup() const {
   }
   std::map<std::string, std::string> joined;
   for (const auto& [key, all] : values) joined[key] = fmt::format("{}", fmt::join(all, ", "));
-  for (const auto& [name, amount] : summary_.work)
+  for (const auto& [name, amount] : summary_.timed.work)
     joined[name + " per step"] = format_amount(amount / step_count_);
   return joined;
 }

@@ -33,7 +33,7 @@ class DiffSide {
 
   // Of the same steps, of all runs together. Without step marks, a whole trace counts as one.
   double step_count() const { return step_count_; }
-  const Summary& summary() const { return summary_; }
+  const TimedSteps& summary() const { return summary_.timed; }
   bool is_profiled() const { return summary_.profiled_count == summary_.step_count; }
 
   // Empty where none were recorded.

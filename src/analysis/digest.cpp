@@ -21,13 +21,13 @@ std::size_t count_warmup(const Recording& recording) {
   if (steps.empty()) return 0;
   std::vector<Nanos> durations;
   for (const Step& step : steps.first(std::min(steps.size(), kTypicalOf))) {
-    durations.push_back(step.duration_ns);
+    if (step.clock != Clock::kPending) durations.push_back(recording.time_of(step));
   }
-  const Nanos typical = median(durations);
+  const Nanos typical = median(durations);  // The first step is never pending.
 
   std::size_t warmup = 1;
   for (std::size_t i = 1; i < std::min(kMostSteps, steps.size() / 4); ++i) {
-    const bool still_slow = i == warmup && steps[i].duration_ns > 2 * typical;
+    const bool still_slow = i == warmup && recording.time_of(steps[i]) > 2 * typical;
     const bool compiled =
         std::ranges::any_of(recording.phases_of(steps[i]),
                             [](format::PhaseTime time) { return time.name() == kCompile; });
@@ -43,21 +43,19 @@ class SummaryBuilder {
            std::uint8_t without_flags = 0) {
     const std::size_t names = recording.names.size();
     std::vector<Nanos> phases(names);
+    std::vector<Nanos> timed(names, -1);
     std::vector<double> device(names, -1);
     std::vector<double> work(names, -1);
     durations_.reserve(durations_.size() + steps.size());
     for (const Step& step : steps) {
       if ((step.flags & without_flags) != 0) continue;
-      durations_.push_back(step.duration_ns);
+      ++summary_.step_count;
       add_saturating(summary_.duration_ns, step.duration_ns);
       if ((step.flags & format::kProfiled) != 0) ++summary_.profiled_count;
-      const Nanos data_before = phases[kData];
       for (const auto time : recording.phases_of(step))
         add_saturating(phases[time.name()], time.ns());
-      if ((step.flags & format::kOpenedLoader) != 0) {
-        ++summary_.epoch_starts;
-        summary_.epoch_start_data_ns += phases[kData] - data_before;
-      }
+      if (step.clock == Clock::kPending) continue;
+      add_timed(recording, step, timed);
       for (const Figure& figure : recording.figures_of(step)) {
         if (figure.kind > Figure::Kind::kWork || !std::isfinite(figure.number)) continue;
         double& total = (figure.kind == Figure::Kind::kWork ? work : device)[figure.name];
@@ -68,26 +66,64 @@ class SummaryBuilder {
       const std::size_t id = i % names;  // `other` comes last
       const std::string& name = recording.names[id];
       if (phases[id] > 0) summary_.phases.add(name, phases[id]);
+      if (timed[id] >= 0) summary_.timed.phases.add(name, timed[id]);
       if (device[id] >= 0) summary_.device_phases.add(name, std::llround(device[id]));
-      if (work[id] >= 0) summary_.work.add(name, work[id]);
+      if (work[id] >= 0) summary_.timed.work.add(name, work[id]);
     }
   }
 
   Summary finish() {
-    summary_.step_count = std::ssize(durations_);
-    if (!durations_.empty()) {
-      summary_.step_time = {.median_ns = median(durations_),
-                            .mean_ns = summary_.duration_ns / summary_.step_count,
-                            .p99_ns = percentile(durations_, 99),
-                            .max_ns = std::ranges::max(durations_)};
-    }
+    TimedSteps& timed = summary_.timed;
+    timed.count = std::ssize(durations_);
+    if (timed.count == 0) return std::move(summary_);
+    if (2 * on_device_ >= timed.count) timed.clock = Clock::kDevice;
+    summary_.step_time = {.median_ns = median(durations_),
+                          .mean_ns = timed.per_step(timed.ns),
+                          .p99_ns = percentile(durations_, 99),
+                          .max_ns = std::ranges::max(durations_)};
     return std::move(summary_);
   }
 
  private:
+  // A phase that no step has had is -1 in `totals`.
+  void add_timed(const Recording& recording, const Step& step, std::vector<Nanos>& totals) {
+    add_saturating(summary_.timed.ns, durations_.emplace_back(recording.time_of(step)));
+    if (step.clock == Clock::kDevice) ++on_device_;
+    const bool opened_loader = (step.flags & format::kOpenedLoader) != 0;
+    if (opened_loader) ++summary_.epoch_starts;
+    recording.for_each_timed_phase(step, [&](NameId name, Nanos ns) {
+      totals[name] = std::max<Nanos>(totals[name], 0);
+      add_saturating(totals[name], ns);
+      if (opened_loader && name == kData) add_saturating(summary_.epoch_start_data_ns, ns);
+    });
+  }
+
   Summary summary_;
   std::vector<Nanos> durations_;
+  std::int64_t on_device_ = 0;
 };
+
+// Without the last ones, which the device had not finished.
+std::span<const Step> finished_part(std::span<const Step> steps) {
+  while (!steps.empty() && steps.back().clock == Clock::kPending)
+    steps = steps.first(steps.size() - 1);
+  return steps;
+}
+
+// Empty unless the device lacked so many steps at the end that it matters.
+std::string warn_of_unfinished(const Recording& recording) {
+  const auto awaited = std::ranges::count_if(recording.steps, [](const Step& step) {
+    return (step.flags & format::kAwaitsDevice) != 0 && step.clock != Clock::kDevice;
+  });
+  if (is_living(recording.state) || awaited < 2 || 4 * awaited < std::ssize(recording.steps))
+    return "";
+  const bool has_none = std::ranges::count(recording.steps, Clock::kDevice, &Step::clock) == 0;
+  return fmt::format(
+      "{} steps have no device times, because the recording ended before the device had finished "
+      "them. {} Synchronise before the run closes.",
+      awaited,
+      has_none ? "Step time is the host's, which only queued them." : "Step time leaves them out.");
+}
 
 // When this process last ended a step of an earlier attempt; 0 if it never did.
 Nanos busy_until(const Recording& recording, std::span<const Recording> attempts) {
@@ -124,12 +160,12 @@ AttemptDigest digest_attempt(const Recording& recording, std::span<const Recordi
 
 Totals<double> Summary::rates() const {
   Totals<double> rates;
-  if (duration_ns <= 0 || step_count == 0) return rates;
+  if (timed.ns <= 0 || timed.count == 0) return rates;
   const auto per_second = [&](double amount) {
-    return amount * kSecond / static_cast<double>(duration_ns);
+    return amount * kSecond / static_cast<double>(timed.ns);
   };
-  rates.add("steps", per_second(static_cast<double>(step_count)));
-  for (const auto& [name, amount] : work) {
+  rates.add("steps", per_second(static_cast<double>(timed.count)));
+  for (const auto& [name, amount] : timed.work) {
     if (name != "steps") rates.add(name, per_second(amount));
   }
   return rates;
@@ -167,6 +203,8 @@ RankDigest digest_rank(int rank, std::string source, std::span<const Recording> 
       digest.warnings.push_back(fmt::format("{} records of steps and metrics could not be written",
                                             recording.lost_records));
     }
+    if (std::string warning = warn_of_unfinished(recording); !warning.empty())
+      digest.warnings.push_back(std::move(warning));
     const std::span<const Step> steps = recording.steps;
     all.add(recording, steps);
     add_windows(digest, recording);
@@ -185,9 +223,9 @@ RankDigest digest_rank(int rank, std::string source, std::span<const Recording> 
   digest.warmup = warmup.finish();
   digest.steady = steady.finish();
   constexpr std::size_t kRecentSteps = 100;
-  const StepParts last = part_steps(recordings.back(), recordings);
+  const auto last = finished_part(part_steps(recordings.back(), recordings).later);
   SummaryBuilder recent;
-  recent.add(recordings.back(), last.later.last(std::min(last.later.size(), kRecentSteps)));
+  recent.add(recordings.back(), last.last(std::min(last.size(), kRecentSteps)));
   digest.recent = recent.finish();
   return digest;
 }

@@ -56,17 +56,30 @@ struct StepTime {
   Nanos max_ns;
 };
 
+// Steps by their own clocks, without the pending ones. Speed and costs are told from these.
+struct TimedSteps {
+  Clock clock = Clock::kHost;  // of most
+  std::int64_t count = 0;
+  Nanos ns = 0;
+  Totals<Nanos> phases;
+  Totals<double> work;
+
+  Nanos per_step(Nanos total_ns) const { return total_ns / std::max<std::int64_t>(count, 1); }
+};
+
 // Some of a rank's steps.
 struct Summary {
   std::int64_t step_count = 0;
   std::int64_t profiled_count = 0;
-  Nanos duration_ns = 0;
-  std::optional<StepTime> step_time;
-  Totals<Nanos> phases;
+  Nanos duration_ns = 0;        // on the host
+  Totals<Nanos> phases;         // on the host
   Totals<Nanos> device_phases;  // of the steps that have them
-  Totals<double> work;
+  TimedSteps timed;
+  std::optional<StepTime> step_time;  // of the timed steps
 
-  // Steps in which a loader was started, and their wait for data.
+  bool by_device() const { return timed.clock == Clock::kDevice; }
+
+  // Timed steps in which a loader was started, and their wait for data.
   std::int64_t epoch_starts = 0;
   Nanos epoch_start_data_ns = 0;
 
@@ -135,7 +148,7 @@ inline const Summary& shown_summary(const RankDigest& rank) {
 // Without step marks, a trace's whole time.
 inline Nanos median_step(const RankDigest& rank) {
   const Summary& summary = shown_summary(rank);
-  return summary.step_time ? summary.step_time->median_ns : summary.duration_ns;
+  return summary.step_time ? summary.step_time->median_ns : summary.timed.ns;
 }
 
 // Adds an attempt's windows, without their traces.

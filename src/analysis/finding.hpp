@@ -64,14 +64,6 @@ double lasting_share_of(const JudgedPart& judged, NameId phase);
 // "23% of step time, 4.00 ms of each 17.4 ms step", or without steps "23% of the 2.00 s traced".
 std::string describe_cost(double cost, Nanos duration_ns, std::int64_t steps);
 
-// A phase's share, by which its cost is judged. In a run with an accelerator it is the device's:
-// the host may wait for data while the device still has work queued, and then nothing is lost.
-// A trace's device phases hold no waits, so there it is the host's.
-inline double costed_share(const RankDigest& rank, const Summary& summary, std::string_view phase) {
-  const bool by_device = !rank.is_traced && summary.device_phases.sum() > 0;
-  return (by_device ? summary.device_phases : summary.phases).share(phase);
-}
-
 std::optional<Finding> find_input_bound(std::span<const RankDigest> ranks);
 std::optional<Finding> find_memory_growth(std::span<const RankDigest> ranks);
 std::vector<Finding> find_pauses(std::span<const RankDigest> ranks);

@@ -21,16 +21,16 @@ constexpr std::string_view kCheaperSamples =
 
 // Whether the cost is the time for which a device had nothing to do.
 bool starves_device(const RankDigest& rank) {
-  return rank.is_traced ? rank.traces->device.has_value() : rank.steady.device_phases.sum() > 0;
+  return rank.is_traced ? rank.traces->device.has_value() : rank.steady.by_device();
 }
 
 double cost_of(const RankDigest& rank) {
   if (rank.is_traced && starves_device(rank)) return idle_costs_of(rank).data;
-  if (!rank.is_traced && rank.steady.step_count < kStepsToJudge) return 0;
+  if (!rank.is_traced && rank.steady.timed.count < kStepsToJudge) return 0;
   // One stall is an incident.
   const JudgedPart judged = judged_part(rank);
   if (judged.pauses[kData].is_one_off() && lasting_share_of(judged, kData) == 0) return 0;
-  return costed_share(rank, rank.steady, kPhase);
+  return rank.steady.timed.phases.share(kPhase);
 }
 
 // A trace does not say how the loader is set up, but its steps show when it is slow.
@@ -51,16 +51,17 @@ std::string advise_from_trace(const TraceDigest& trace) {
 
 // Whether most of the wait is for workers to start, and little for batches once they have.
 bool waits_at_epoch_starts(const Summary& steady) {
-  return 2 * steady.epoch_start_data_ns > steady.phases.of(kPhase) &&
-         2 * steady.epoch_starts <= steady.step_count;
+  return 2 * steady.epoch_start_data_ns > steady.timed.phases.of(kPhase) &&
+         2 * steady.epoch_starts <= steady.timed.count;
 }
 
 // Without their fetches: a step's batches take `max(workers, 1) * step` to make if the loader is
 // the bottleneck, and with no workers only the wait.
-double making_in_steps(const RankDigest& rank, std::int64_t workers, double cost) {
+double making_in_steps(const RankDigest& rank, std::int64_t workers) {
   if (rank.loader)
-    return fraction(rank.loader->making_ns, rank.steady.duration_ns / rank.steady.step_count);
-  return workers == 0 ? cost : static_cast<double>(workers);
+    return fraction(rank.loader->making_ns, rank.steady.timed.per_step(rank.steady.timed.ns));
+  // A device idles through only a part of the host's wait.
+  return workers == 0 ? rank.steady.phases.share(kPhase) : static_cast<double>(workers);
 }
 
 std::string describe_loader(const RankDigest& rank, std::int64_t workers) {
@@ -72,8 +73,9 @@ std::string describe_loader(const RankDigest& rank, std::int64_t workers) {
         format_percent(rank.loader->busy_fraction));
   }
   if (workers > 0) return fmt::format("The DataLoader has num_workers={}.", workers);
-  const double samples = rank.steady.work.of(kBuiltinNames[kSamples]);
-  const auto wait_ns = static_cast<double>(rank.steady.phases.of(kPhase));
+  const double samples = rank.steady.timed.work.of(kBuiltinNames[kSamples]);
+  const auto wait_ns = static_cast<double>(rank.steady.phases.of(kPhase)) *
+                       fraction(rank.steady.timed.count, rank.steady.step_count);
   return fmt::format(
       "The DataLoader has num_workers=0, so training stands still while each batch is made{}.",
       samples >= 1
@@ -96,7 +98,7 @@ std::string advise_on_workers(const RankDigest& rank, std::int64_t workers, doub
   }
   // One worker is needed for each stretch of other work that fits into the making.
   constexpr double kMostWorkers = 1e6;
-  const double busy = making_in_steps(rank, workers, cost) / std::max(1 - cost, 0.01);
+  const double busy = making_in_steps(rank, workers) / std::max(1 - cost, 0.01);
   const auto needed = static_cast<std::int64_t>(
       std::min(std::max(std::ceil(busy), static_cast<double>(workers) + 1), kMostWorkers));
   if (needed <= cores) return fmt::format("{} Try num_workers={}.", seen, needed);
@@ -155,7 +157,7 @@ std::optional<Finding> find_input_bound(std::span<const RankDigest> ranks) {
       "input_bound", std::string(kPhase),
       fmt::format("{} waits for input{}: {}.", starves_device(worst) ? "The device" : "Training",
                   affected.where,
-                  describe_cost(affected.cost, worst.steady.duration_ns, worst.steady.step_count)),
+                  describe_cost(affected.cost, worst.steady.timed.ns, worst.steady.timed.count)),
       advise(worst));
 }
 

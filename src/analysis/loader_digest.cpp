@@ -35,9 +35,9 @@ std::optional<LoaderDigest> digest_loader(const Recording& recording,
   double duration_ns = 0;
   double samples = 0;
   for (const Step& step : steady) {
-    if (evaluates(recording, step)) continue;
+    if (evaluates(recording, step) || step.clock == Clock::kPending) continue;
     steps += 1;
-    duration_ns += static_cast<double>(step.duration_ns);
+    duration_ns += static_cast<double>(recording.time_of(step));
     for (const Figure& figure : recording.figures_of(step)) {
       if (figure.kind == Figure::Kind::kWork && figure.name == kSamples) samples += figure.number;
     }

@@ -47,7 +47,7 @@ RestartLoss loss_of(const Recording& attempt, const Recording& next,
     const auto range = std::ranges::upper_bound(done_later, step.step, {}, &StepRange::end);
     if (range == done_later.end() || !range->contains(step.step)) continue;
     ++loss.repeated_steps;
-    add_saturating(loss.repeated_ns, step.duration_ns);
+    add_saturating(loss.repeated_ns, attempt.time_of(step));
   }
   if (!attempt.vitals) return loss;
   if (const auto& pulse = attempt.vitals->pulse; pulse && attempt.failure) {

@@ -106,7 +106,7 @@ class SlowStepFinder {
     incident.excess_ns = cost.ns - (slow.standing == Standing::kIncident ? expected_ns : usual_ns);
     incident.phase = costs_.recording().names[blame.phase];
     incident.waited = blame.waited;
-    incident.by_device = costs_.by_device();
+    incident.by_device = cost.step->clock == Clock::kDevice;
     return slow;
   }
 

@@ -18,14 +18,9 @@ bool is_in_planned_window(const Step& step) {
 StepCosts::StepCosts(const Recording& recording, std::size_t warmup) : recording_(recording) {
   const std::span<const Step> all = recording.steps;
   const std::span<const Step> later = all.subspan(std::min(warmup, all.size()));
-  std::size_t on_device = 0;
-  std::uint32_t counted = UINT32_MAX;
-  for (const Figure& figure : recording.figures) {
-    has_waits_ |= figure.kind == Figure::Kind::kWait;
-    if (figure.kind != Figure::Kind::kDevicePhase) continue;
-    if (std::exchange(counted, figure.step_index) != figure.step_index) ++on_device;
-  }
-  by_device_ = 2 * on_device > all.size();
+  has_waits_ = std::ranges::count(recording.figures, Figure::Kind::kWait, &Figure::kind) > 0;
+  by_device_ = 2 * std::ranges::count(all, Clock::kDevice, &Step::clock) >
+               std::ranges::count(all, Clock::kHost, &Step::clock);
   const bool with_windows = std::ranges::all_of(later, is_in_planned_window);
 
   steps_.reserve(later.size());
@@ -35,6 +30,7 @@ StepCosts::StepCosts(const Recording& recording, std::size_t warmup) : recording
       if (figure.kind == Figure::Kind::kBatchSize) elements = figure.number;
     }
     if (&step < later.data() || (is_in_planned_window(step) && !with_windows)) continue;
+    if (step.clock == Clock::kPending) continue;
     Cost cost{&step, 0, 0, elements};
     for_each_phase(step, [&](NameId /*name*/, Nanos ns, Nanos wait_ns) {
       cost.ns += ns;

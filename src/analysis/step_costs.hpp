@@ -7,10 +7,7 @@
 
 namespace stepscope {
 
-// The steps of an attempt that can be judged, and what each cost.
-//
-// With an accelerator these are the device's times. The host runs ahead of it and catches up at
-// each synchronisation, so on the host a healthy step can look slow.
+// The steps of an attempt that can be judged, and what each cost on its clock.
 class StepCosts {
  public:
   struct Cost {
@@ -20,12 +17,11 @@ class StepCosts {
     double elements;  // in its batches; 0 if not known
   };
 
-  // Leaves out the first `warmup` steps, and those in windows that were asked for.
+  // Leaves out the first `warmup` steps, those in windows that were asked for, and pending ones.
   StepCosts(const Recording& recording, std::size_t warmup);
 
   const Recording& recording() const { return recording_; }
   std::span<const Cost> steps() const { return steps_; }
-  bool by_device() const { return by_device_; }
 
   // Whether waits for other ranks could hide in its forward and backward passes.
   bool hides_waits() const { return by_device_ || !has_waits_; }
@@ -34,17 +30,16 @@ class StepCosts {
   template <typename Visit>
   void for_each_phase(const Step& step, Visit&& visit) const {
     const auto figures = recording_.figures_of(step);
-    const auto wait_kind = by_device_ ? Figure::Kind::kDeviceWait : Figure::Kind::kWait;
-    const auto pass_on = [&](NameId name, Nanos ns) {
+    const auto wait_kind =
+        step.clock == Clock::kDevice ? Figure::Kind::kDeviceWait : Figure::Kind::kWait;
+    recording_.for_each_timed_phase(step, [&](NameId name, Nanos ns) {
       Nanos wait = name == kCommunication ? ns : 0;
       for (const Figure& figure : figures) {
         if (figure.kind == wait_kind && figure.name == name)
           wait = std::min(static_cast<Nanos>(figure.number), ns);
       }
       visit(name, ns, wait);
-    };
-    if (by_device_) return recording_.for_each_device_phase(step, pass_on);
-    for (const format::PhaseTime time : recording_.phases_of(step)) pass_on(time.name(), time.ns());
+    });
   }
 
   Nanos time_of(const Step& step, NameId phase) const;

@@ -75,8 +75,8 @@ RankDigest digest_traced_rank(std::span<JobFile> files, std::span<const Recordin
     add_window_trace(rank, window, std::move(file.digest));
   }
   if (rank.all.step_count == 0) {
-    rank.all.duration_ns = rank.traces->judged_ns;
-    rank.all.phases = rank.traces->phases;
+    rank.all.timed.ns = rank.all.duration_ns = rank.traces->judged_ns;
+    rank.all.timed.phases = rank.all.phases = rank.traces->phases;
     rank.all.device_phases = rank.traces->device_phases;
   }
   // The profiler's schedule has left the warm-up out.

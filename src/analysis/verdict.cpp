@@ -27,15 +27,15 @@ struct Judgement {
 double largest_share(const Report& report, NameId phase) {
   double largest = 0;
   for (const RankDigest& rank : report.ranks) {
-    if (rank.steady.step_count < kStepsToJudge) continue;
-    largest = std::max(largest, costed_share(rank, rank.steady, kBuiltinNames.at(phase)));
+    if (rank.steady.timed.count < kStepsToJudge) continue;
+    largest = std::max(largest, rank.steady.timed.phases.share(kBuiltinNames.at(phase)));
   }
   return largest;
 }
 
 std::int64_t most_steps(const Report& report, Summary RankDigest::*which) {
   std::int64_t most = 0;
-  for (const RankDigest& rank : report.ranks) most = std::max(most, (rank.*which).step_count);
+  for (const RankDigest& rank : report.ranks) most = std::max(most, (rank.*which).timed.count);
   return most;
 }
 

@@ -93,15 +93,28 @@ struct Figure {
   double number;
 };
 
+// What a step is judged by. The host runs ahead of an accelerator and catches up at each
+// synchronisation, so where the device's times exist, the host's mislead.
+enum class Clock : std::uint8_t {
+  kHost,
+  kDevice,
+  kPending,  // The host has queued the step, and the device had not been seen to finish it.
+};
+
+inline std::string_view to_string(Clock clock) {
+  return clock == Clock::kDevice ? "device" : "host";
+}
+
 struct Step {
   std::int64_t step;
   Nanos start_ns;
-  Nanos duration_ns;
+  Nanos duration_ns;          // on the host
   std::uint32_t first_phase;  // in Recording::phase_times
   std::uint32_t first_figure;
   std::uint16_t phase_count;
   std::uint16_t figure_count;
   std::uint8_t flags;
+  Clock clock = Clock::kHost;
 };
 
 struct Recording {
@@ -112,13 +125,22 @@ struct Recording {
     return std::span(figures).subspan(step.first_figure, step.figure_count);
   }
 
-  // Calls visit(name, ns) for each of a step's phases on the device.
+  // Calls visit(name, ns) for each of a step's phases, on the step's clock.
   template <typename Visit>
-  void for_each_device_phase(const Step& step, Visit&& visit) const {
+  void for_each_timed_phase(const Step& step, Visit&& visit) const {
+    if (step.clock != Clock::kDevice) {
+      for (const format::PhaseTime time : phases_of(step)) visit(time.name(), time.ns());
+      return;
+    }
     for (const Figure& figure : figures_of(step)) {
       if (figure.kind == Figure::Kind::kDevicePhase)
         visit(figure.name, static_cast<Nanos>(figure.number));
     }
+  }
+
+  // Their sum.
+  Nanos time_of(const Step& step) const {
+    return step.clock == Clock::kDevice ? device_time_of(step) : step.duration_ns;
   }
 
   // "train", "validate", "test" or "predict"
@@ -146,6 +168,9 @@ struct Recording {
   std::vector<format::Fetch> fetches;
   std::vector<format::WindowRecord> windows;
   std::vector<format::MemorySample> memory;
+
+ private:
+  Nanos device_time_of(const Step& step) const;
 };
 
 }  // namespace stepscope

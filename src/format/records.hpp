@@ -79,6 +79,7 @@ enum StepFlag : std::uint8_t {
   kOpenedLoader = 1,  // An epoch began: the step waited for a loader to start.
   kProfiled = 2,      // It is in a window.
   kAutoCaptured = 4,  // That window opened by itself, to catch a slow step.
+  kAwaitsDevice = 8,  // Its device times follow once the device has finished it.
 };
 
 struct StepHead {

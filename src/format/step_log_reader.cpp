@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "format/file_header.hpp"
 #include "format/layout.hpp"
+#include "format/step_clock.hpp"
 
 namespace stepscope::format {
 namespace {
@@ -83,6 +84,7 @@ class Decoder {
       figures[place] = figure;
     }
     figures.resize(kept);
+    assign_clocks(recording_);
   }
 
  private:

@@ -121,7 +121,7 @@ class ReportData {
     json_.key("steps").value(rank.all.step_count);
     json_.key("median_ns")
         .value(summary.step_time ? std::optional(summary.step_time->median_ns) : std::nullopt);
-    json_.key("data").value(std::round(1e4 * costed_share(rank, summary, kBuiltinNames[kData])) /
+    json_.key("data").value(std::round(1e4 * summary.timed.phases.share(kBuiltinNames[kData])) /
                             1e4);
     json_.key("wait").value(judged.steps > 0 && wait_ns > 0
                                 ? std::optional(std::round(1e4 * wait_ns / ns) / 1e4)

@@ -13,7 +13,7 @@ constexpr std::size_t kMostPhases = 14;
 class StepSeries {
  public:
   StepSeries(const RankDigest& rank, bool by_device) : by_device_(by_device) {
-    const auto& totals = by_device ? rank.all.device_phases : rank.all.phases;
+    const auto& totals = by_device ? rank.all.timed.phases : rank.all.phases;
     for (const auto& entry : largest(totals, kMostPhases)) phases_.push_back(entry.first);
     if (totals.size() > phases_.size()) phases_.emplace_back("(more phases)");
   }
@@ -52,8 +52,8 @@ class StepSeries {
  private:
   template <typename Visit>
   void visit_phases(const Recording& recording, const Step& step, Visit&& visit) const {
-    if (by_device_) return recording.for_each_device_phase(step, visit);
-    for_each_phase(recording, step, visit);
+    if (!by_device_) return for_each_phase(recording, step, visit);
+    if (step.clock != Clock::kPending) recording.for_each_timed_phase(step, visit);
   }
 
   // [place, step, whether it is typical of its stretch, each phase's time...]
@@ -97,8 +97,7 @@ std::set<std::int64_t> marked_steps(const Report& report, const RankDigest& rank
 void write_step_series(JsonWriter& json, const Report& report, const RankDigest& rank,
                        std::span<const Recording> attempts, std::size_t most_points) {
   const auto count = static_cast<std::size_t>(rank.all.step_count);
-  // A trace's device phases are sums over streams, and no parts of a step.
-  const bool has_device = !rank.is_traced && rank.all.device_phases.sum() > 0;
+  const bool has_device = rank.all.by_device();
   if (has_device) most_points /= 2;
   const std::size_t stride = count <= most_points ? 1 : 2 * count / most_points + 1;
   for (const bool by_device : {true, false}) {

@@ -24,6 +24,7 @@ void write_summary(JsonWriter& json, const Summary& summary) {
     write("mean_ns", &StepTime::mean_ns);
     write("p99_ns", &StepTime::p99_ns);
     write("max_ns", &StepTime::max_ns);
+    json.key("clock").value(to_string(summary.timed.clock));
   });
   json.key("rates").members(summary.rates());
   json.key("phases").members(summary.phases);

@@ -19,7 +19,7 @@ std::vector<const RankDigest*> ranks_to_show(const Report& report, std::size_t t
   for (const RankDigest& rank : report.ranks) ranks.push_back(&rank);
   if (ranks.size() <= top) return ranks;
   std::ranges::stable_sort(ranks, std::greater{}, [&](const RankDigest* rank) {
-    const double data = costed_share(*rank, shown_summary(*rank), kBuiltinNames[kData]);
+    const double data = shown_summary(*rank).timed.phases.share(kBuiltinNames[kData]);
     return std::tuple(std::ranges::binary_search(report.diagnosis.suspects, rank->rank),
                       rank->latest().state,
                       std::ranges::count(report.findings, rank->rank, &Finding::worst_rank),
@@ -53,14 +53,13 @@ void add_device_columns(std::vector<RankColumn>& columns) {
 void add_phase_columns(const Report& report, std::vector<RankColumn>& columns) {
   Totals<Nanos> phases;
   for (const RankDigest& rank : report.ranks) {
-    for (const auto& [name, ns] : shown_summary(rank).phases) phases.add(name, ns);
+    for (const auto& [name, ns] : shown_summary(rank).timed.phases) phases.add(name, ns);
   }
   for (const auto& entry : largest(phases, kPhaseColumns)) {
     columns.push_back(
         {TextLayout::shorten(entry.first, 10), [phase = entry.first](const RankDigest& rank) {
            const Summary& summary = shown_summary(rank);
-           return summary.duration_ns > 0 ? format_percent(costed_share(rank, summary, phase))
-                                          : "-";
+           return summary.timed.ns > 0 ? format_percent(summary.timed.phases.share(phase)) : "-";
          }});
   }
 }

@@ -37,12 +37,12 @@ void write_recent(const Report& report, TextLayout& layout) {
     layout.paragraph(
         "Rate       ",
         fmt::format("{}, in the last {}{}", describe_rates(recent),
-                    counted(recent.step_count, "step"),
+                    counted(recent.timed.count, "step"),
                     report.ranks.size() > 1 ? fmt::format(" of rank {}", rank.rank) : ""));
     std::vector<std::string> phases;
-    for (const auto& entry : largest(recent.phases, kMostPhases)) {
+    for (const auto& entry : largest(recent.timed.phases, kMostPhases)) {
       phases.push_back(fmt::format("{} {}", entry.first,
-                                   format_percent(costed_share(rank, recent, entry.first))));
+                                   format_percent(recent.timed.phases.share(entry.first))));
     }
     layout.paragraph("Phases     ", fmt::format("{} of a {} step", fmt::join(phases, ", "),
                                                 format_duration(recent.step_time->mean_ns)));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "analysis/ranking.hpp"
 #include "analysis/verdict.hpp"
 #include "base/units.hpp"
 #include "report/depth_report.hpp"
@@ -72,12 +73,12 @@ void write_startup(const RankDigest& rank, TextLayout& layout) {
   Nanos startup = 0;
   for (const AttemptDigest& attempt : rank.attempts) startup += attempt.startup_ns.value_or(0);
   const Summary& warmup = rank.warmup;
-  const auto main_phase = largest(warmup.phases, 1);
+  const auto main_phase = largest(warmup.timed.phases, 1);
   std::string text =
       fmt::format("{} before the first step, then {} in {}", format_duration(startup),
-                  counted(warmup.step_count, "warm-up step"), format_duration(warmup.duration_ns));
+                  counted(warmup.step_count, "warm-up step"), format_duration(warmup.timed.ns));
   for (const auto& [name, ns] : main_phase) {
-    text += fmt::format(" ({} {})", format_percent(warmup.phases.share(name)), name);
+    text += fmt::format(" ({} {})", format_percent(warmup.timed.phases.share(name)), name);
   }
   if (rank.attempts.size() > 1) text += ", over all attempts";
   layout.paragraph("Start-up   ", text);
@@ -109,11 +110,11 @@ void write_speed(const Report& report, const RankDigest& rank, TextLayout& layou
   layout.paragraph(
       "Step time  ",
       fmt::format(
-          "median {}, p99 {}, max {} over {}{}", format_duration(summary.step_time->median_ns),
+          "median {}, p99 {}, max {} over {}{}{}", format_duration(summary.step_time->median_ns),
           format_duration(summary.step_time->p99_ns), format_duration(summary.step_time->max_ns),
-          counted(summary.step_count,
+          counted(summary.timed.count,
                   &summary == &rank.steady && !rank.is_traced ? "steady step" : "step"),
-          whose));
+          whose, summary.by_device() ? ", on the device" : ""));
   if (rank.is_traced) return;
   layout.paragraph("Rate       ", describe_rates(summary) + (whose.empty() ? "" : " on that rank"));
 }
@@ -132,34 +133,35 @@ const RankDigest& write_windows(const Report& report, const RankDigest& leading,
 void write_phases(const RankDigest& rank, std::size_t top, TextLayout& layout) {
   const Summary& summary = shown_summary(rank);
   // A trace without marks would show only that.
-  if (summary.phases.empty() ||
+  if (summary.timed.phases.empty() ||
       (rank.is_traced && summary.phases.share(kBuiltinNames[kOther]) == 1))
     return;
+  const TimedSteps& timed = summary.timed;
   const std::string time = summary.step_count > 0 ? "Per step" : "Total";
-  const bool device = summary.device_phases.sum() > 0;
-  std::vector<Row> rows = {
-      device ? Row{"Phase", time, "Host", rank.is_traced ? "Kernels" : "Device", ""}
-             : Row{"Phase", time, "Share", ""}};
-  const auto add = [&](const std::string& name, Nanos host_ns, double host, double on_device) {
-    Row row = {name, format_duration(host_ns / std::max<std::int64_t>(summary.step_count, 1)),
-               format_percent(host)};
-    if (device) row.push_back(format_percent(on_device));
-    row.push_back(TextLayout::bar(device && !rank.is_traced ? on_device : host));
+  // A second column has a device's phases as the host saw them, or what a trace's phases launched.
+  const bool has_kernels = rank.is_traced && summary.device_phases.sum() > 0;
+  const Totals<Nanos>& beside = has_kernels ? summary.device_phases : summary.phases;
+  const bool has_both = has_kernels || summary.by_device();
+  std::vector<Row> rows = {has_kernels           ? Row{"Phase", time, "Host", "Kernels", ""}
+                           : summary.by_device() ? Row{"Phase", time, "Device", "Host", ""}
+                                                 : Row{"Phase", time, "Share", ""}};
+  const auto add = [&](const std::string& name, Nanos ns, double other_share) {
+    const double share = fraction(ns, timed.ns);
+    Row row = {name, format_duration(timed.per_step(ns)), format_percent(share)};
+    if (has_both) row.push_back(format_percent(other_share));
+    row.push_back(TextLayout::bar(share));
     rows.push_back(std::move(row));
   };
-  const auto shown = largest(summary.phases, top);
-  double device_rest = 1;
+  const auto shown = largest(timed.phases, top);
+  double other_rest = 1;
   for (const auto& [name, ns] : shown) {
-    device_rest -= summary.device_phases.share(name);
-    add(TextLayout::shorten(name, kNameWidth), ns, summary.phases.share(name),
-        summary.device_phases.share(name));
+    other_rest -= beside.share(name);
+    add(TextLayout::shorten(name, kNameWidth), ns, beside.share(name));
   }
-  if (const Nanos rest = summary.duration_ns - shown.sum(); rest > 0) {
-    add(fmt::format("({} more)", summary.phases.size() - shown.size()), rest,
-        static_cast<double>(rest) / static_cast<double>(summary.duration_ns), device_rest);
-  }
+  if (const Nanos rest = timed.ns - shown.sum(); rest > 0)
+    add(fmt::format("({} more)", timed.phases.size() - shown.size()), rest, other_rest);
   layout.blank_line();
-  layout.table(std::move(rows), device ? "lrrrl" : "lrrl");
+  layout.table(std::move(rows), has_both ? "lrrrl" : "lrrl");
 }
 
 void write_warnings(const Report& report, std::size_t most, TextLayout& layout) {
@@ -174,22 +176,22 @@ void write_warnings(const Report& report, std::size_t most, TextLayout& layout) 
 
 void write_steps(const RankDigest& rank, const std::vector<Recording>& recordings,
                  TextLayout& layout) {
-  const auto phases = largest(rank.all.phases, kPhaseColumns + 2);
+  const auto phases = largest(rank.all.timed.phases, kPhaseColumns + 2);
   std::vector<Row> rows = {{"Rank", "Attempt", "Step", "Time"}};
   for (const auto& entry : phases) rows[0].push_back(TextLayout::shorten(entry.first, 10));
+  if (rank.all.by_device()) rows[0].emplace_back("Clock");
   for (const Recording& recording : recordings) {
     for (const Step& step : recording.steps) {
       Totals<Nanos> own;
-      for (const auto time : recording.phases_of(step)) {
-        own.add(recording.names[time.name()], time.ns());
-      }
-      Row& row =
-          rows.emplace_back(Row{std::to_string(rank.rank), std::to_string(recording.attempt),
-                                std::to_string(step.step), format_duration(step.duration_ns)});
+      recording.for_each_timed_phase(
+          step, [&](NameId name, Nanos ns) { own.add(recording.names[name], ns); });
+      Row& row = rows.emplace_back(Row{std::to_string(rank.rank), std::to_string(recording.attempt),
+                                       std::to_string(step.step), format_duration(own.sum())});
       for (const auto& entry : phases) {
         const Nanos ns = own.of(entry.first);
         row.push_back(ns > 0 ? format_duration(ns) : "-");
       }
+      if (rank.all.by_device()) row.emplace_back(to_string(step.clock));
     }
   }
   layout.blank_line();

@@ -293,13 +293,15 @@ const stepChart = new StepChart();
 
 function meanStep() {
   const summary = chosen.rank.steady.step_count > 0 ? chosen.rank.steady : chosen.rank;
-  const steps = Math.max(summary.step_count, 1);
-  const bar = (phases) => shareBar(Object.entries(phases).map(([name, ns]) =>
-    ({ name, ns: Math.round(ns / steps), colour: phaseColour(name) })));
+  const total = (phases) => Object.values(phases).reduce((sum, ns) => sum + ns, 0);
+  const bar = (phases, steps = Math.max(summary.step_count, 1)) =>
+    shareBar(Object.entries(phases).map(([name, ns]) =>
+      ({ name, ns: Math.round(ns / steps), colour: phaseColour(name) })));
   const what = summary.step_count > 0 ? "The mean step" : "The whole trace";
-  const onDevice = summary.device_phases && !data.is_traced;
+  const onDevice = summary.step_time.clock === "device";
   return [
-    onDevice && [el("h3", {}, `${what}, on the device`), bar(summary.device_phases)],
+    onDevice && [el("h3", {}, `${what}, on the device`),
+      bar(summary.device_phases, total(summary.device_phases) / summary.step_time.mean_ns)],
     el("h3", {}, onDevice ? `${what}, on the host` : what), bar(summary.phases),
   ];
 }

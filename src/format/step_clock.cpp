@@ -1,0 +1,24 @@
+#include "format/step_clock.hpp"
+
+#include "format/slowness.hpp"
+
+namespace stepscope::format {
+
+void assign_clocks(Recording& recording) {
+  Nanos device_ns = 0;  // of the last step that the device timed
+  Nanos lead_ns = 0;    // of the host over the device, at the step's start
+  for (Step& step : recording.steps) {
+    if (std::ranges::count(recording.figures_of(step), Figure::Kind::kDevicePhase, &Figure::kind)) {
+      step.clock = Clock::kDevice;
+      device_ns = recording.time_of(step);
+    } else if ((step.flags & kAwaitsDevice) != 0 && device_ns > 0) {
+      // After steps of 24 ms, a host that is 210 ms ahead and takes 234 ms has only caught up.
+      // One that takes 800 ms has had a slow step, whatever the device would have said.
+      const bool is_slow = step.duration_ns - lead_ns >= suspicion_threshold(device_ns);
+      if (!is_slow) step.clock = Clock::kPending;
+    }
+    lead_ns = std::clamp<Nanos>(lead_ns + device_ns - step.duration_ns, 0, PhaseTime::kMaxNs);
+  }
+}
+
+}  // namespace stepscope::format
