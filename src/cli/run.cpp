@@ -15,6 +15,7 @@
 #include "format/reader.hpp"
 #include "record/attempt_dir.hpp"
 #include "report/text_report.hpp"
+#include "run/launches.hpp"
 #include "run/placement.hpp"
 #include "run/ranks.hpp"
 #include "run/run_dir.hpp"
@@ -38,6 +39,10 @@ struct LaunchOptions {
 void set_variable(const char* name, const std::string& value) { ::setenv(name, value.c_str(), 1); }
 
 void prepare_environment(const LaunchOptions& options, const fs::path& dir, const fs::path& notes) {
+  // The launchers of one srun or torchrun have agreed on their directory already.
+  const bool is_ours_alone = options.dir.empty() && !environment(variable::kDir) &&
+                             placement_from_environment().world_size <= 1;
+  set_variable(variable::kMeet, is_ours_alone ? "1" : "0");
   set_variable(variable::kDir, dir);
   set_variable(variable::kLaunch, notes);
   set_variable(variable::kStepOn, options.step_on);
@@ -95,6 +100,14 @@ void print_summary(const fs::path& dir) {
   output.flush();
 }
 
+// Unless something has been put there.
+void remove_unused_run(const fs::path& dir) {
+  if (list_folder(dir).size() != 1) return;
+  std::error_code ignored;
+  fs::remove(dir / format::kMarkerFile, ignored);
+  fs::remove(dir, ignored);
+}
+
 // Returns the command's wait status.
 int launch(const LaunchOptions& options) {
   if (environment_flag(variable::kDisable)) become(options.command);
@@ -114,17 +127,23 @@ int launch(const LaunchOptions& options) {
   const std::size_t attempts_before = count_attempts(dir);
 
   const auto [child, status] = run_child(options.command);
-  if (WIFSIGNALED(status)) note_signal(dir, child, WTERMSIG(status));
+  const auto agreed = agreed_run(dir, notes->dir());
+  const fs::path run = agreed.value_or(dir);
+  if (agreed) end_meetings(run);
+  if (WIFSIGNALED(status)) note_signal(run, child, WTERMSIG(status));
+  const bool recorded = count_attempts(run) > (run == dir ? attempts_before : 0);
+  const std::string why_not = recorded ? "" : notes->why_nothing_was_recorded(status != 0);
+  notes.reset();
+  if (run != dir) remove_unused_run(dir);
 
   // Inside torchrun or srun every rank has a launcher, and one summary is enough.
   if (placement_from_environment().rank.value_or(0) != 0) return status;
   try {
-    if (count_attempts(dir) > attempts_before) {
-      print_summary(dir);
+    if (recorded) {
+      print_summary(run);
     } else if (!failed_to_start(status)) {
       tell(fmt::format("nothing was recorded{}: {}",
-                       status == 0 ? "" : " before the command failed",
-                       notes->why_nothing_was_recorded(status != 0)));
+                       status == 0 ? "" : " before the command failed", why_not));
     }
   } catch (const std::exception& error) {
     tell(error.what());

@@ -1,6 +1,7 @@
 // Where things lie in a run directory:
 //
 //   RUN/stepscope-run                   the format version
+//   RUN/launch.N                        in a job's first run: which run each of its launches got
 //   RUN/rankR/attemptA/steps.N          the step log's segments
 //                     /events           the status page and the event ring
 //                     /alive            locked for as long as the recording process lives
@@ -24,6 +25,7 @@ namespace stepscope::format {
 inline constexpr std::string_view kDefaultParent = "stepscope-runs";
 inline constexpr std::string_view kMarkerFile = "stepscope-run";
 inline constexpr std::string_view kMarkerText = "stepscope run, format ";
+inline constexpr std::string_view kLaunchPrefix = "launch.";
 inline constexpr std::string_view kRankPrefix = "rank";
 inline constexpr std::string_view kAttemptPrefix = "attempt";
 inline constexpr std::string_view kSegmentPrefix = "steps.";

@@ -47,10 +47,21 @@ Placement placement_from_environment() {
   return {};
 }
 
+std::optional<std::string> allocation_id() {
+  for (const char* variable : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}) {
+    auto id = environment(variable);
+    if (!id) continue;
+    // The elements of an LSF array share their id.
+    const std::string index = environment("LSB_JOBINDEX").value_or("0");
+    return variable == std::string_view("LSB_JOBID") && index != "0" ? *id + "_" + index : id;
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> job_id() {
   if (auto id = environment("TORCHELASTIC_RUN_ID"); id && *id != "none") return id;
-  for (const char* variable :
-       {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "OMPI_MCA_ess_base_jobid", "PMIX_NAMESPACE"}) {
+  if (auto id = allocation_id()) return id;
+  for (const char* variable : {"OMPI_MCA_ess_base_jobid", "PMIX_NAMESPACE"}) {
     if (auto id = environment(variable)) return id;
   }
   return std::nullopt;

@@ -14,6 +14,9 @@ struct Placement {
 
 Placement placement_from_environment();
 
+// The id of the allocation that SLURM, PBS or LSF has given the job.
+std::optional<std::string> allocation_id();
+
 // An id that all ranks of the job share, if the launcher gives one.
 std::optional<std::string> job_id();
 

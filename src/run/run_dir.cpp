@@ -8,8 +8,11 @@
 #include <ctime>
 
 #include "base/host.hpp"
+#include "base/text.hpp"
 #include "format/layout.hpp"
+#include "run/launches.hpp"
 #include "run/placement.hpp"
+#include "stepscope/error.hpp"
 
 namespace stepscope {
 namespace {
@@ -31,33 +34,91 @@ std::string start_time_name(pid_t pid) {
   return fmt::format("{}-{}", std::string_view(text.data(), length), pid);
 }
 
-std::string default_name(bool spawned) {
-  if (const auto id = job_id()) return job_name(*id);
-  const Placement placement = placement_from_environment();
-  const bool distributed = placement.rank && placement.world_size > 1;
-  const auto master = environment("MASTER_ADDR");
-  if (distributed && placement.local_world_size != placement.world_size && master) {
-    return job_name(*master + "-" + environment("MASTER_PORT").value_or(""));
-  }
+// "host-29500", in a rank whose job has several nodes.
+std::optional<std::string> master_of_nodes(const Placement& placement) {
+  const auto address = environment("MASTER_ADDR");
+  if (!address || !placement.rank || placement.world_size <= 1 ||
+      placement.local_world_size == placement.world_size)
+    return std::nullopt;
+  return *address + "-" + environment("MASTER_PORT").value_or("");
+}
+
+// The process that started all local ranks.
+pid_t leading_process(const Placement& placement, bool spawned) {
   // Lightning's rank 0 starts the other local ranks, and gives them no RANK.
   const bool lightning_child = !placement.rank && environment("LOCAL_RANK").value_or("0") != "0";
-  const std::string name =
-      start_time_name(distributed || spawned || lightning_child ? ::getppid() : ::getpid());
+  const bool distributed = placement.rank && placement.world_size > 1;
+  return distributed || spawned || lightning_child ? ::getppid() : ::getpid();
+}
+
+// What srun, mpirun or torchrun tells all ranks of one launch alike.
+std::string shared_identity() {
+  std::vector variables = {"SLURM_STEP_ID", "OMPI_MCA_ess_base_jobid", "PMIX_NAMESPACE",
+                           "TORCHELASTIC_RUN_ID"};
+  // torchrun may have been started by one srun for each node.
+  if (environment("TORCHELASTIC_RUN_ID")) variables.erase(variables.begin());
+  if (environment("TORCHELASTIC_RUN_ID") == "none") variables.push_back("MASTER_PORT");
+  std::string identity;
+  for (const char* variable : variables) identity += environment(variable).value_or("") + " ";
+  return identity;
+}
+
+Launch this_launch(const Placement& placement, bool spawned) {
+  Launch launch;
+  launch.command = read_small_file("/proc/self/cmdline").value_or("");
+  const auto words = split(launch.command, '\0');
+  const auto script = std::ranges::find_if(
+      words, [](std::string_view word) { return word.ends_with(".py") || word.ends_with(".sh"); });
+  if (script != words.end()) launch.script = *script;
+  launch.requeues = parse_integer<int>(environment("SLURM_RESTART_COUNT").value_or("")).value_or(0);
+  if (placement.rank && (placement.world_size > 1 || environment("TORCHELASTIC_RUN_ID"))) {
+    launch.identity = shared_identity();
+    if (environment("TORCHELASTIC_RESTART_COUNT").value_or("0") == "0")
+      launch.rank = placement.rank;
+  } else {
+    launch.identity = host_name() + " " + start_time_name(leading_process(placement, spawned));
+  }
+  launch.identity += fmt::format(" {}", launch.requeues);
+  return launch;
+}
+
+fs::path default_run(bool spawned) {
+  const fs::path parent = absolute_path(format::kDefaultParent);
+  const Placement placement = placement_from_environment();
+  auto id = allocation_id();
+  if (!id) id = job_id();
+  if (!id) id = master_of_nodes(placement);
+  if (id) {
+    try {
+      return run_of_launch(parent / job_name(*id), this_launch(placement, spawned));
+    } catch (const Error&) {
+      return parent / job_name(*id);  // The recorder says why it cannot write there.
+    }
+  }
+  const std::string name = start_time_name(leading_process(placement, spawned));
   static int runs_named = 0;  // A notebook makes one run after another.
-  return ++runs_named == 1 ? name : fmt::format("{}-{}", name, runs_named);
+  return parent / (++runs_named == 1 ? name : fmt::format("{}-{}", name, runs_named));
+}
+
+fs::path launchers_run(const fs::path& dir, const fs::path& notes) {
+  const Placement placement = placement_from_environment();
+  const auto master = master_of_nodes(placement);
+  if (!master || !placement.rank || !environment_flag(variable::kMeet)) return dir;
+  try {
+    return meet_other_nodes(dir, notes, *master, *placement.rank);
+  } catch (const Error&) {
+    return dir;  // The report then says which ranks are missing.
+  }
 }
 
 }  // namespace
 
 fs::path choose_run_dir(const fs::path& asked, bool spawned) {
-  const auto from_environment = environment(variable::kDir);
-  fs::path dir = asked;
-  if (from_environment && (asked.empty() || environment(variable::kLaunch))) {
-    dir = *from_environment;
-  } else if (asked.empty()) {
-    dir = fs::path(format::kDefaultParent) / default_name(spawned);
-  }
-  return absolute_path(dir);
+  const auto dir = environment(variable::kDir);
+  if (const auto notes = environment(variable::kLaunch); dir && notes)
+    return launchers_run(absolute_path(*dir), *notes);
+  if (!asked.empty()) return absolute_path(asked);
+  return dir ? absolute_path(*dir) : default_run(spawned);
 }
 
 }  // namespace stepscope

@@ -11,6 +11,7 @@ namespace variable {
 inline constexpr const char* kDir = "STEPSCOPE_DIR";
 inline constexpr const char* kDisable = "STEPSCOPE_DISABLE";
 inline constexpr const char* kLaunch = "STEPSCOPE_LAUNCH";  // a folder for notes to the launcher
+inline constexpr const char* kMeet = "STEPSCOPE_MEET";      // Ranks may move to another node's run.
 inline constexpr const char* kStepOn = "STEPSCOPE_STEP_ON";
 inline constexpr const char* kFirstStep = "STEPSCOPE_FIRST_STEP";
 inline constexpr const char* kSchedule = "STEPSCOPE_SCHEDULE";  // as --schedule or --steps takes it
