@@ -1,6 +1,7 @@
 """The wrappers for Megatron and MindSpeed."""
 
 import inspect
+import json
 import os
 import sys
 from pathlib import Path
@@ -20,7 +21,7 @@ def _run_directory(_clean_surroundings, monkeypatch):
     monkeypatch.delitem(sys.modules, "torch_npu", raising=False)
 
 
-def run_job(until=16, skipped=(), **flags):
+def run_job(until=16, skipped=(), *, builtin_profiler=False, **flags):
     args = SimpleNamespace(**{"profile": True, "iteration": 0, **flags})
 
     def step(model, *, iteration=None):
@@ -29,7 +30,7 @@ def run_job(until=16, skipped=(), **flags):
 
     def train(model, config=None):
         """Trains."""
-        assert not args.profile, "the built-in profiler is still on"
+        assert args.profile == builtin_profiler
         results = []
         for iteration in range(args.iteration, until):
             if skipped:
@@ -80,6 +81,37 @@ def test_ranks(monkeypatch, flags, recorded):
     monkeypatch.setenv("RANK", "1")
     run_job(**flags)
     assert (only_rank()["step_count"], windows()) == (16, [(10, 11)] * recorded)
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        ({"use_pytorch_profiler": False}, "nsys"),
+        ({"use_pytorch_profiler": True, "pytorch_profiler_collect_chakra": True}, "chakra"),
+    ],
+)
+def test_megatron_keeps_its_profiler_for_what_a_window_cannot_give(capfd, flags, named):
+    run_job(builtin_profiler=True, **flags)
+    assert (only_rank()["step_count"], windows()) == (16, [])
+    assert named in capfd.readouterr().err
+
+
+def test_in_mindspeed_the_flag_alone_means_a_window():
+    run_job(use_pytorch_profiler=False, profile_level="level0")
+    assert windows() == [(10, 11)]
+
+
+@pytest.mark.parametrize(("shapes", "stacks"), [(True, False), (False, True)])
+def test_megatrons_flags_for_shapes_and_stacks_reach_the_window(shapes, stacks):
+    run_job(
+        use_pytorch_profiler=True,
+        pytorch_profiler_collect_shapes=shapes,
+        pytorch_profiler_collect_callstack=stacks,
+    )
+    (path,) = Path("profile_dir").iterdir()
+    events = json.loads(path.read_text())["traceEvents"]
+    assert any("Input Dims" in event.get("args", {}) for event in events) == shapes
+    assert any(event.get("cat") == "python_function" for event in events) == stacks
 
 
 def old_train(args):

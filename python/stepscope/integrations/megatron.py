@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
-from .. import _active, _arguments, _observers, _run, _setting
+from .. import _active, _arguments, _core, _observers, _run, _setting
 from .._arguments import PathLike
 from .._engines.request import LEVELS
 from .._observers import Observer, ProfilerObserver
@@ -33,6 +33,11 @@ _DEFAULTS = {
     "profile_with_memory": False,
     "profile_record_shapes": False,
     "profile_save_path": "./profile_dir",
+    "use_pytorch_profiler": True,  # A framework without this flag has no nsys mode.
+    "pytorch_profiler_collect_shapes": False,
+    "pytorch_profiler_collect_callstack": False,
+    "pytorch_profiler_collect_memory": False,
+    "pytorch_profiler_collect_chakra": False,
 }
 
 
@@ -45,8 +50,9 @@ def train_wrapper(
 ) -> Callable[_Arguments, _Result]:
     """Records a run on all ranks if ``--profile`` is set, with a window on those that are named.
 
-    Steps have Megatron's ``iteration`` as it is during them, so they count from 0 and go on after
-    a resume. With ``dir`` or ``observers``, a run is recorded without ``--profile`` too.
+    Where the flags ask for nsys or for a Chakra trace, Megatron's own profiler stays on, and there
+    is no window. Steps have Megatron's ``iteration`` as it is during them, so they count from 0 and
+    go on after a resume. With ``dir`` or ``observers``, a run is recorded without ``--profile``.
     """
     folder = _arguments.optional_path("dir", dir)
     given = _observers.checked(observers)
@@ -57,12 +63,19 @@ def train_wrapper(
         args = find_args()
         first_step = getattr(args, "iteration", None) or 0
         profiles = _flag(args, "profile")
-        windows = _windows(args, train) if profiles else []
         if not (profiles or given or folder):
             _run.set_step(first_step)  # for `stepscope run`
             return train(*arguments, **keywords)
-        args.profile = False  # Megatron's own profiler would be a second one.
-        with _run.AdaptedRun(folder, [*windows, *given], first_step, facts=_coordinates(args)):
+        windows = []
+        reason = _why_megatron_profiles(args) if profiles else None
+        if profiles and reason is None:
+            windows = _windows(args, train)
+            args.profile = False  # Megatron's own profiler would be a second one.
+        with _run.AdaptedRun(
+            folder, [*windows, *given], first_step, facts=_coordinates(args)
+        ) as run:
+            if reason and run.dir and run.rank == 0:
+                _core.tell(f"recording steps and no window, since {reason}")
             return train(*arguments, **keywords)
 
     return wrapper
@@ -110,6 +123,21 @@ def _flag(args: Any, name: str) -> Any:
     return _DEFAULTS[name] if value is None else value
 
 
+def _is_mindspeed(args: Any) -> bool:
+    return "mindspeed" in sys.modules or hasattr(args, "profile_level")
+
+
+def _why_megatron_profiles(args: Any) -> str | None:
+    """What the flags ask for that a window cannot give, if anything."""
+    if _is_mindspeed(args):
+        return None
+    if not _flag(args, "use_pytorch_profiler"):
+        return "--profile alone is Megatron's switch for nsys. Add --use-pytorch-profiler for one."
+    if _flag(args, "pytorch_profiler_collect_chakra"):
+        return "--pytorch-profiler-collect-chakra needs Megatron's own profiler."
+    return None
+
+
 def _windows(args: Any, train: Callable[..., Any]) -> list[Observer]:
     start, end, level = (
         _flag(args, f"profile_{name}") for name in ("step_start", "step_end", "level")
@@ -124,6 +152,10 @@ def _windows(args: Any, train: Callable[..., Any]) -> list[Observer]:
     ranks = list(_flag(args, "profile_ranks"))
     if not ranks and not _empty_means_all(args, train):
         return []
+
+    def either(mindspeeds: str, megatrons: str) -> bool:
+        return bool(_flag(args, mindspeeds) or _flag(args, megatrons))
+
     ascend = "torch_npu" in sys.modules
     observer = ProfilerObserver(
         step_range(start, end),
@@ -132,16 +164,16 @@ def _windows(args: Any, train: Callable[..., Any]) -> list[Observer]:
         engine="npu" if ascend else "auto",
         engine_options={"level": level},
         activities=["npu"] if ascend and not _flag(args, "profile_with_cpu") else None,
-        record_shapes=_flag(args, "profile_record_shapes"),
-        profile_memory=_flag(args, "profile_with_memory"),
-        with_stack=_flag(args, "profile_with_stack"),
+        record_shapes=either("profile_record_shapes", "pytorch_profiler_collect_shapes"),
+        profile_memory=either("profile_with_memory", "pytorch_profiler_collect_memory"),
+        with_stack=either("profile_with_stack", "pytorch_profiler_collect_callstack"),
     )
     return [observer]
 
 
 def _empty_means_all(args: Any, train: Callable[..., Any]) -> bool:
     """It means no rank to MindSpeed and to older Megatron, and every rank to today's."""
-    if "mindspeed" in sys.modules or hasattr(args, "profile_level"):
+    if _is_mindspeed(args):
         return False
     source = ""
     with contextlib.suppress(OSError, TypeError):
