@@ -1,3 +1,5 @@
+// Takes what may be a secret out of text that is about to be recorded. docs/privacy.md has the
+// rules.
 #pragma once
 
 #include <string>
@@ -5,9 +7,15 @@
 
 namespace stepscope {
 
-// Text that is about to be recorded, such as an exception's message, without what may be a secret
-// of this process: values of its environment, the values of options such as --token on its command
-// line, and passwords in URLs. docs/privacy.md has the rules.
+// Adds the values that the environment has now to those known from earlier calls and from the
+// process's start. Not for background threads, under which the script may change the environment.
+void learn_secrets();
+
+// For an exception's message or a warning. It calls learn_secrets().
 std::string without_secrets(std::string_view text);
+
+// For the name of a phase, a metric, a range or a thread, on any thread. Names are what a run is
+// read by, so only what is surely secret or a long value of a variable goes.
+std::string name_without_secrets(std::string_view name);
 
 }  // namespace stepscope

@@ -64,7 +64,11 @@ ResidentMemory::ResidentMemory() {
 
 Bytes ResidentMemory::now() const {
   std::array<char, 128> text{};
-  if (::pread(statm_.descriptor(), text.data(), text.size() - 1, 0) <= 0) return std::nullopt;
+  try {
+    if (::pread(statm_.descriptor(), text.data(), text.size() - 1, 0) <= 0) return std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
   const auto fields = split(text.data(), ' ');
   const Bytes pages = fields.size() > 1 ? parse_integer(fields[1]) : std::nullopt;
   return pages ? Bytes(*pages * ::sysconf(_SC_PAGESIZE)) : std::nullopt;

@@ -41,12 +41,7 @@ struct FetchBoard::Shared {
 };
 
 FetchBoard::FetchBoard() {
-  constexpr const char* kName = "stepscope-fetches";
-  check_size_limit(kName, sizeof(Shared));
-  const int descriptor = ::memfd_create(kName, MFD_CLOEXEC);
-  if (descriptor < 0) throw_file_error("create", kName, errno);
-  file_ = File::adopt(kName, descriptor);
-  if (::ftruncate(descriptor, sizeof(Shared)) != 0) throw_file_error("create", kName, errno);
+  create_file();
   map();
   shared_->token = monotonic_ns();
 }
@@ -60,18 +55,40 @@ FetchBoard::FetchBoard(std::string_view address) {
     throw Error("the run that started this worker has ended");
   }
   map();
+  file_.close();
 }
 
 FetchBoard::~FetchBoard() { ::munmap(shared_, sizeof(Shared)); }
 
-void FetchBoard::map() {
-  void* data =
-      ::mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, file_.descriptor(), 0);
-  if (data == MAP_FAILED) throw_file_error("map memory for", file_.path(), errno);
-  shared_ = static_cast<Shared*>(data);
+void FetchBoard::create_file() {
+  constexpr const char* kName = "stepscope-fetches";
+  check_size_limit(kName, sizeof(Shared));
+  const int descriptor = ::memfd_create(kName, MFD_CLOEXEC);
+  if (descriptor < 0) throw_file_error("create", kName, errno);
+  File file = File::adopt(kName, descriptor);
+  if (::ftruncate(file.descriptor(), sizeof(Shared)) != 0) throw_file_error("create", kName, errno);
+  if (shared_ != nullptr) file.write_at(0, shared_, sizeof(Shared));
+  file_ = std::move(file);
 }
 
-std::string FetchBoard::address() const {
+// In place of the mapping that there is, which other threads go on reading.
+void FetchBoard::map() {
+  void* data = ::mmap(shared_, sizeof(Shared), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | (shared_ != nullptr ? MAP_FIXED : 0), file_.descriptor(), 0);
+  if (data == MAP_FAILED) throw_file_error("map memory for", file_.path(), errno);
+  if (shared_ == nullptr) shared_ = static_cast<Shared*>(data);
+}
+
+std::string FetchBoard::address() {
+  if (!file_.has_descriptor()) {  // The script has closed it, and the file has no name to open.
+    try {
+      create_file();
+      map();
+    } catch (const Error&) {
+      file_.close();
+      return {};
+    }
+  }
   return fmt::format("/proc/{}/fd/{} {}", ::getpid(), file_.descriptor(), shared_->token);
 }
 

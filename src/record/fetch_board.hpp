@@ -29,8 +29,8 @@ class FetchBoard {
   // ---- In the parent. Throws Error.
   FetchBoard();
 
-  // By which a worker that was not forked finds it.
-  std::string address() const;
+  // By which a worker that was not forked finds it. An empty one leads nowhere.
+  std::string address();
 
   // Appends the fetches from number `next` on, and advances that. Returns how many were lost.
   std::uint64_t read_from(std::uint64_t& next, std::vector<format::Fetch>& fetches) const;
@@ -60,6 +60,7 @@ class FetchBoard {
   struct Seat;
   struct Shared;
 
+  void create_file();
   void map();
 
   File file_;

@@ -14,6 +14,7 @@
 #include <cstdint>
 
 #include "base/host.hpp"
+#include "stepscope/error.hpp"
 
 namespace stepscope {
 namespace {
@@ -103,8 +104,10 @@ void MappedFile::publish() const {
 }
 
 void MappedFile::shrink(std::size_t size) const noexcept {
-  // On failure the file only stays larger than it need be.
-  [[maybe_unused]] const int result = ::ftruncate(file_.descriptor(), static_cast<off_t>(size));
+  try {
+    [[maybe_unused]] const int result = ::ftruncate(file_.descriptor(), static_cast<off_t>(size));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the file only stays larger than need be
+  }
 }
 
 }  // namespace stepscope

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/secrets.hpp"
+#include "format/layout.hpp"
 #include "stepscope/error.hpp"
 
 namespace stepscope {
@@ -24,11 +25,14 @@ Recorder::Recorder(FailureHandler on_failure)
       keeper_(kMaintenanceInterval, [this] {
         attempt([this] { log_.maintain(); });
         attempt([this] { ring_.maintain(); });
+        attempt([this] { alive_.renew(); });
       }) {}
 
 int Recorder::open(const fs::path& run_dir, std::optional<int> rank) {
+  learn_secrets();
   create_run_dir(run_dir);
   dir_ = claim_attempt(run_dir, rank);
+  alive_.hold(std::move(dir_.alive), dir_.path / format::kAliveFile);
   try {
     const Storage storage = storage_for(dir_.path);
     ring_.open(dir_.path, storage);
@@ -48,8 +52,24 @@ int Recorder::open(const fs::path& run_dir, std::optional<int> rank) {
 
 std::optional<NameId> Recorder::define(std::string_view name) {
   const auto id = names_.add(name);
-  if (id) write_text(Kind::kName, *id, name);
+  if (!id) return id;
+  learn_secrets();
+  if (const std::string safe = name_without_secrets(name); safe != name) {
+    // Names that differ only in their secrets stay apart.
+    std::string unique = safe;
+    for (std::size_t number = redacted_names_.size() + 1;
+         stand_ins_.contains(unique) || names_.find(unique); ++number) {
+      unique = safe + "#" + std::to_string(number);
+    }
+    redacted_names_.emplace(names_.name_of(*id), *stand_ins_.insert(std::move(unique)).first);
+  }
+  write_text(Kind::kName, *id, recorded_name(name));
   return id;
+}
+
+std::string_view Recorder::recorded_name(std::string_view name) const {
+  const auto found = redacted_names_.find(name);
+  return found != redacted_names_.end() ? found->second : name;
 }
 
 void Recorder::write_fact(std::string_view key, std::string_view value) {
@@ -71,7 +91,10 @@ void Recorder::write_values(Kind kind, std::uint32_t ordinal,
   if (!values.empty()) write(kind, Word{ordinal}, values);
 }
 
-void Recorder::write_window(const format::WindowRecord& window) { write(Kind::kWindow, window); }
+void Recorder::write_window(const format::WindowRecord& window) {
+  learn_secrets();  // for the thread that saves its trace
+  write(Kind::kWindow, window);
+}
 
 void Recorder::write_usage(std::uint32_t ordinal, const format::Usage& usage) {
   write(Kind::kUsage, Word{ordinal}, std::span(&usage, 1));
@@ -82,7 +105,10 @@ void Recorder::write_spans(std::uint32_t ordinal, std::span<const format::Span> 
 }
 
 void Recorder::write_stack(std::uint32_t ordinal, std::string_view lines) {
-  write_text(Kind::kStack, ordinal, lines);
+  // The first line is the name of a phase, and the others are frames.
+  const std::size_t head = std::min(lines.find('\n'), lines.size());
+  write_text(Kind::kStack, ordinal,
+             name_without_secrets(lines.substr(0, head)).append(lines.substr(head)));
 }
 
 void Recorder::write_text(Kind kind, std::size_t tag, std::string_view text) {
@@ -115,7 +141,7 @@ void Recorder::close(format::Outcome outcome, std::string_view kind, std::string
   ring_.set_lost_records(log_.unwritten());
   say_goodbye(outcome, kind, message);
   ring_.trim();
-  dir_.alive.close();
+  alive_.release();
 }
 
 void Recorder::say_goodbye(format::Outcome outcome, std::string_view kind,

@@ -6,11 +6,14 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "record/attempt_dir.hpp"
 #include "record/background_thread.hpp"
 #include "record/event_ring.hpp"
+#include "record/life_lock.hpp"
 #include "record/name_table.hpp"
 #include "record/step_log.hpp"
 
@@ -38,6 +41,10 @@ class Recorder {
 
   const NameTable& names() const { return names_; }
 
+  // One of names() as it is written to files, which is without secrets. Valid as long as those.
+  std::string_view recorded_name(std::string_view name) const;
+  bool has_redacted_names() const { return !redacted_names_.empty(); }
+
   // `name` must not be empty. Nothing once there are kMaxNames.
   std::optional<NameId> intern(std::string_view name) {
     const auto id = names_.find(name);
@@ -62,7 +69,7 @@ class Recorder {
   void say_goodbye(format::Outcome outcome, std::string_view kind, std::string_view message);
 
   // In a forked child: lets go of the lock that says the parent lives. Async-signal-safe.
-  void disown() noexcept { dir_.alive.close(); }
+  void disown() noexcept { alive_.disown(); }
 
  private:
   std::optional<NameId> define(std::string_view name);
@@ -73,9 +80,12 @@ class Recorder {
 
   FailureHandler on_failure_;
   NameTable names_;
+  std::unordered_map<std::string_view, std::string_view> redacted_names_;
+  std::unordered_set<std::string> stand_ins_;
   EventRing ring_;
   StepLog log_;
   AttemptDir dir_;
+  LifeLock alive_;
   bool opened_ = false;
   bool discarding_ = false;
   std::vector<format::Word> payload_;

@@ -1,7 +1,6 @@
 #include "tensorboard/event_file.hpp"
 
 #include <fmt/format.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -42,8 +41,7 @@ void EventFile::create() {
 }
 
 void EventFile::append(std::string_view records) {
-  struct stat status {};
-  if (file_ && ::fstat(file_->descriptor(), &status) == 0 && status.st_nlink == 0) {
+  if (file_ && file_->is_deleted()) {
     const std::string path = std::exchange(file_, std::nullopt)->path();
     throw Error(fmt::format("{} was deleted", path));
   }

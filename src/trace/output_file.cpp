@@ -56,6 +56,12 @@ File create_hidden_file(const fs::path& folder) {
   return File::create(folder / fmt::format(".stepscope-{}-{}.tmp", ::getpid(), monotonic_ns()));
 }
 
+File create_nameless_file() {
+  File file = create_hidden_file(environment("TMPDIR").value_or("/tmp"));
+  ::unlink(file.path().c_str());
+  return file;
+}
+
 void fill(const File& file, bool compress, const Content& content) {
   std::size_t offset = 0;
   Output::Sink sink = [&](std::string_view bytes) {
@@ -82,15 +88,30 @@ fs::path with_infix(const fs::path& path, std::string_view infix) {
                                           plain.extension().string(), gzip ? ".gz" : "");
 }
 
-ScratchFile::ScratchFile(const fs::path& path) : file_(path, O_RDONLY) { ::unlink(path.c_str()); }
+ScratchFile::ScratchFile(const fs::path& path) { keep(File(path, O_RDONLY)); }
 
-ScratchFile::ScratchFile(const Content& content)
-    : file_(create_hidden_file(environment("TMPDIR").value_or("/tmp"))) {
-  ::unlink(file_.path().c_str());
-  fill(file_, true, content);
+ScratchFile::ScratchFile(const Content& content) {
+  File file = create_nameless_file();
+  fill(file, true, content);
+  keep(std::move(file));
 }
 
-fs::path ScratchFile::path() const { return fmt::format("/proc/self/fd/{}", file_.descriptor()); }
+void ScratchFile::keep(File file) {
+  ::unlink(file.path().c_str());
+  state_->size = file.size();
+  state_->bytes = file.map(state_->size);
+  state_->file = std::move(file);
+}
+
+fs::path ScratchFile::path() const {
+  const std::lock_guard lock(state_->mutex);
+  if (!state_->file.has_descriptor()) {
+    File copy = create_nameless_file();
+    copy.write_at(0, state_->bytes.get(), state_->size);
+    state_->file = std::move(copy);
+  }
+  return fmt::format("/proc/self/fd/{}", state_->file.descriptor());
+}
 
 std::optional<fs::path> write_file(const fs::path& path, const Content& content,
                                    IfExists if_exists) {

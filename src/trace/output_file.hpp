@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <mutex>
 #include <optional>
 
 #include "base/files.hpp"
@@ -29,11 +31,21 @@ class ScratchFile {
   // Compressed, in the system's folder for temporary files.
   explicit ScratchFile(const Content& content);
 
-  // Opens it, in this process.
+  // Opens it, in this process. Ask for each use: it changes if the script closes its descriptors.
   fs::path path() const;
 
  private:
-  File file_;
+  struct State {
+    std::mutex mutex;
+    File file;
+    std::size_t size = 0;
+    std::shared_ptr<const char>
+        bytes;  // from which the file is made again if its descriptor is lost
+  };
+
+  void keep(File file);
+
+  std::unique_ptr<State> state_ = std::make_unique<State>();
 };
 
 }  // namespace stepscope
