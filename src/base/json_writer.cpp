@@ -20,14 +20,16 @@ void JsonWriter::value(std::string_view text) {
   if (std::ranges::all_of(text, plain)) {
     output_.write(text);
   } else {
-    for (const char byte : valid_utf8(text)) {
-      if (byte == '"' || byte == '\\') {
-        output_.print("\\{}", byte);
-      } else if (static_cast<unsigned char>(byte) < ' ') {
-        output_.print("\\u{:04x}", static_cast<int>(byte));
+    const std::string valid = valid_utf8(text);
+    for (std::string_view rest = valid; !rest.empty();) {
+      const auto control = leading_control(rest);
+      if (control) {
+        output_.print("\\u{:04x}", control->code);
       } else {
-        output_.write({&byte, 1});
+        if (rest.front() == '"' || rest.front() == '\\') output_.write("\\");
+        output_.write(rest.substr(0, 1));
       }
+      rest.remove_prefix(control ? control->bytes : 1);
     }
   }
   output_.write("\"");

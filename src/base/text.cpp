@@ -25,6 +25,21 @@ std::size_t sequence_length(std::string_view text) {
 
 }  // namespace
 
+std::optional<Control> leading_control(std::string_view valid) {
+  const std::size_t bytes = sequence_length(valid);
+  unsigned code = static_cast<unsigned char>(valid[0]) & (bytes == 1 ? 0x7FU : 0x7FU >> bytes);
+  for (std::size_t i = 1; i < bytes; ++i) {
+    code = code << 6U | (static_cast<unsigned char>(valid[i]) & 0x3FU);
+  }
+  const auto within = [code](unsigned first, unsigned last) {
+    return first <= code && code <= last;
+  };
+  const bool controls = code < 0x20 || within(0x7F, 0x9F) || within(0x2028, 0x2029);
+  const bool reorders =
+      code == 0x61C || within(0x200E, 0x200F) || within(0x202A, 0x202E) || within(0x2066, 0x2069);
+  return bytes > 0 && (controls || reorders) ? std::optional(Control{code, bytes}) : std::nullopt;
+}
+
 std::string valid_utf8(std::string_view text) {
   std::string result;
   result.reserve(text.size());
@@ -39,17 +54,18 @@ std::string valid_utf8(std::string_view text) {
 std::string printable(std::string_view text) {
   const std::string valid = valid_utf8(text);
   std::string result;
-  for (std::size_t i = 0; i < valid.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(valid[i]);
-    if (byte == '\n') {
+  for (std::string_view rest = valid; !rest.empty();) {
+    const auto control = leading_control(rest);
+    if (!control) {
+      result += rest.front();
+    } else if (control->code == '\n') {
       result += "\\n";
-    } else if (byte < 0x20 || byte == 0x7F) {
-      result += fmt::format("\\x{:02x}", byte);
-    } else if (byte == 0xC2 && static_cast<unsigned char>(valid[i + 1]) < 0xA0) {  // C1 controls
-      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(valid[++i]));
+    } else if (control->code <= 0xFF) {
+      result += fmt::format("\\x{:02x}", control->code);
     } else {
-      result += valid[i];
+      result += fmt::format("\\u{:04x}", control->code);
     }
+    rest.remove_prefix(control ? control->bytes : 1);
   }
   return result;
 }

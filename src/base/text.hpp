@@ -13,6 +13,15 @@ namespace stepscope {
 // Replaces each byte that is not part of valid UTF-8 by U+FFFD.
 std::string valid_utf8(std::string_view text);
 
+struct Control {
+  unsigned code;
+  std::size_t bytes;
+};
+
+// The character that valid UTF-8 begins with, if a terminal or an editor would obey it: a control
+// character, a line separator, or one that changes the direction of text. `valid` is not empty.
+std::optional<Control> leading_control(std::string_view valid);
+
 // Valid UTF-8 on one line, with control characters spelled out so that no terminal obeys them.
 std::string printable(std::string_view text);
 

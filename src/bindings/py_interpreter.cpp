@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 
 namespace stepscope::bindings {
@@ -51,7 +52,8 @@ std::string thread_name(nb::handle ident) {
       threading != nullptr ? nb::getattr(threading, "_active", nb::none()) : nb::none();
   PyObject* thread =
       PyDict_Check(active.ptr()) ? PyDict_GetItem(active.ptr(), ident.ptr()) : nullptr;
-  return thread != nullptr ? text_attribute(thread, "_name") : nb::str(ident).c_str();
+  if (thread == nullptr) return nb::str(ident).c_str();
+  return name_without_secrets(text_attribute(thread, "_name"));
 }
 
 class PyInterpreter final : public Interpreter {
@@ -100,6 +102,7 @@ class PyInterpreter final : public Interpreter {
 
 std::vector<Interpreter::Thread> python_threads(pthread_t first, bool only_first) {
   const CollectorOff off;
+  if (!only_first) learn_secrets();  // With the GIL, no script is changing the environment.
   const nb::int_ training(first);
   std::vector<Interpreter::Thread> threads = {{thread_name(training), {}}};
   const nb::handle current_frames = PySys_GetObject("_current_frames");

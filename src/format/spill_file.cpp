@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "base/secrets.hpp"
 #include "format/file_header.hpp"
 
 namespace stepscope::format {
@@ -39,7 +40,8 @@ SpillWriter::SpillWriter(const fs::path& path) : file_(File::create(path)) {
 
 void SpillWriter::write_texts(std::uint32_t thread, std::size_t first,
                               std::span<const std::string> texts) {
-  for (const std::string& text : texts) {
+  for (const std::string& given : texts) {
+    const std::string text = name_without_secrets(given);
     write(SpillKind::kText, {thread, static_cast<std::uint32_t>(first++)},
           std::as_bytes(std::span(text).first(std::min(text.size(), kMaxTextBytes))));
   }

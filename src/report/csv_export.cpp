@@ -11,8 +11,8 @@ namespace {
 
 // A column's heading begins with its group, so a spreadsheet never takes a name for a formula.
 std::string heading(std::string_view group, std::string_view name) {
-  std::string text = fmt::format("{}.{}", group, name);
-  if (text.find_first_of(",;\"\r\n") == std::string::npos) return text;
+  std::string text = fmt::format("{}.{}", group, printable(name));
+  if (text.find_first_of(",;\"") == std::string::npos) return text;
   return fmt::format("\"{}\"", fmt::join(split(text, '"'), "\"\""));
 }
 

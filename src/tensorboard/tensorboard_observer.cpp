@@ -55,7 +55,7 @@ class CurveObserver final : public Observer, public StepListener {
     // Steps from before the step back may still be arriving.
     if (restart_ && (!written_ || info.step <= *written_ || info.step == latest_)) restart();
     written_ = info.step;
-    writer_->add_step(info);
+    writer_->add_step(with_recorded_names(info));
   }
 
   void on_display(const Info& info) override {
@@ -65,7 +65,7 @@ class CurveObserver final : public Observer, public StepListener {
       latest_ = info.step - 1;
     }
     if (restart_) restart();
-    writer_->add_display(info);
+    writer_->add_display(with_recorded_names(info));
   }
 
   void on_train_end(Run& /*run*/) override {
@@ -77,11 +77,21 @@ class CurveObserver final : public Observer, public StepListener {
   }
 
  private:
+  const Info& with_recorded_names(const Info& info) {
+    const Recorder& recorder = session_->recorder();
+    if (!recorder.has_redacted_names()) return info;
+    redacted_ = info;
+    for (auto& metric : redacted_.metrics) metric.first = recorder.recorded_name(metric.first);
+    for (auto& phase : redacted_.phases) phase.first = recorder.recorded_name(phase.first);
+    return redacted_;
+  }
+
   void restart() { writer_->restart_at(std::exchange(restart_, std::nullopt).value_or(0)); }
 
   TensorBoardOptions options_;
   Session* session_ = nullptr;
   fs::path dir_;
+  Info redacted_;
   std::optional<CurveWriter> writer_;
   std::optional<std::int64_t> latest_;   // step to end
   std::optional<std::int64_t> written_;  // the last step that was

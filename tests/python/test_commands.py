@@ -115,7 +115,8 @@ def test_awkward_names_stay_text():
     }
     cli("export", "run", "-o", "steps.csv")
     with open("steps.csv", newline="") as file:
-        assert {f"phases.{AWKWARD}", "phases.=1+1"} <= set(next(csv.reader(file)))
+        spelled = AWKWARD.replace("\n", "\\n").replace("\x1b", "\\x1b")
+        assert {f"phases.{spelled}", "phases.=1+1"} <= set(next(csv.reader(file)))
 
 
 @settings(

@@ -91,6 +91,88 @@ def test_a_secret_is_known_in_other_spellings(script):
     ]
 
 
+def everything_written():
+    files = filter(Path.is_file, Path().rglob("*"))
+    return b"".join(
+        gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        for path in files
+    ).decode(errors="replace")
+
+
+def test_parts_of_values_are_secret_and_counts_are_not(script):
+    name = script("""
+        import os, stepscope
+        from urllib.parse import quote, quote_plus
+        with stepscope.Run("run"):
+            raise RuntimeError(
+                f"{quote(os.environ['A_PWD'], safe='')} {quote_plus(os.environ['A_PWD'])} "
+                "inside1 in@side2 inside3 second-key (4096, 1024) 2048 true"
+            )
+    """)
+    env = {
+        "A_PWD": "a@ b/+c",
+        "ODBC": "Server=s;Password=inside1;",
+        "DB": "db://me:in%40side2@host/x",
+        "API_KEYS": "first-key,second-key",
+        "MAX_TOKEN_LENGTH": "2048",
+        "USE_AUTH": "true",
+    }
+    words = ["--max_tokens", "4096", "--num_key_heads=1024", "--store", "s3://me:inside3@host"]
+    execute("python", name, *words, env=env, status=1)
+    assert report()["ranks"][0]["attempts"][0]["failure"]["message"] == (
+        "$A_PWD $A_PWD $ODBC $DB *** $API_KEYS (4096, 1024) 2048 true"
+    )
+
+
+def test_names_are_recorded_without_secrets_and_observers_get_them_whole(script):
+    name = script("""
+        import os, threading, time, stepscope as ss
+        class Witness(ss.Observer):
+            def on_step_end(self, info):
+                assert os.environ["A_TOKEN"] in info.metrics
+        with ss.Run("run", observers=[Witness(), ss.TensorBoardObserver("tb")]) as run:
+            os.environ["LATE_TOKEN"] = late = "zq7" + "late"
+            token = os.environ["A_TOKEN"]
+            threading.current_thread().name = f"upload {token}"
+            for step in range(30):
+                with run.phase(f"to {token}"):
+                    time.sleep(0.002)
+                    while step == 25 and not os.path.exists("run/rank0/attempt0/stall"):
+                        time.sleep(0.1)
+                run.log({token: 1, late: 2, "val_loss": 3})
+                run.log({f"https://h/?k={key}": 4 for key in ("zq7a", "zq7b")})
+                run.display({f"shown {token}": 5})
+                run.step()
+    """)
+    execute("python", name, "--monitor_key", "val_loss", env={"A_TOKEN": "zq7early"}, timeout=120)
+    Path(name).unlink()
+    step = report()["ranks"][0]["steps"][0]
+    assert "to $A_TOKEN" in step["phases"]
+    assert list(step["metrics"].values()).count(4) == 2
+    assert {"$A_TOKEN": 1, "$LATE_TOKEN": 2, "val_loss": 3}.items() <= step["metrics"].items()
+    written = everything_written()
+    assert "zq7" not in written
+    assert "timing/to $A_TOKEN_ms" in written
+
+
+@pytest.mark.parametrize("obeyed", ["\x1b", "\x7f", "\x9b", "\u202e", "\u2066", "\u2028"])
+def test_no_output_holds_a_character_that_a_terminal_obeys(obeyed):
+    with pytest.raises(ValueError, match="a"), ss.Run("run") as run:  # noqa: PT012
+        with run.phase(f"a{obeyed}b"):
+            run.log({f"a{obeyed}b": 1})
+        run.step({f"a{obeyed}b": 1})
+        raise ValueError(f"a{obeyed}b")
+    cli("export", "run", "-o", "steps.csv")
+    cli("export", "run", "-o", "trace.json")
+    said = [Path("steps.csv").read_text(), Path("trace.json").read_text()]
+    for command in (["report", "run", "--per-step"], ["status", "run"], ["diff", "run", "run"]):
+        for form in ([], ["--json"]):
+            result = cli(*command, *form, status=None)
+            said.append(result.stdout + result.stderr)
+    assert [text for text in said if obeyed in text] == []
+    assert f"a{obeyed}b" in report()["ranks"][0]["phases"]
+
+
 def train_a_step():
     with ss.Run("run") as run:
         run.step()
