@@ -66,7 +66,7 @@ at::Tensor reduced(const Tensors& values, const c10d::ReduceOp& op) {
     case c10d::ReduceOp::MAX:
       return all.amax(0);
     default:
-      TORCH_CHECK(false, "simccl does not have this reduction");
+      throw std::invalid_argument("simccl does not have this reduction");
   }
 }
 
