@@ -1,8 +1,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstdio>
+#include <functional>
+#include <utility>
 
 #include "base/text.hpp"
 #include "cli/commands.hpp"
@@ -18,9 +19,10 @@
 namespace stepscope::cli {
 namespace {
 
-// `status` is "ok", "note" or "FIX".
+// `status` is "ok", "note" or "FIX"; for a device, "ok", "skip" or "FAIL".
 void show(TextLayout& layout, std::string_view status, std::string_view text) {
-  layout.paragraph(fmt::format("{:6}", status), text, status == "FIX" ? Tone::kBad : Tone::kPlain);
+  const bool bad = status == "FIX" || status == "FAIL";
+  layout.paragraph(fmt::format("{:6}", status), text, bad ? Tone::kBad : Tone::kPlain);
 }
 
 // Tries what a recorder does, in the nearest folder that exists, and leaves nothing behind.
@@ -62,30 +64,62 @@ void check_gzip(TextLayout& layout) {
        "when stepscope is built.");
 }
 
-// The Python side prints a status, a tab and a text on each line.
-void check_python(TextLayout& layout, bool build) {
-  const auto startup = find_startup_dir();
-  if (!startup) {
-    return show(layout, "FIX",
-                "This program was installed without its Python package, so it records only C++ "
-                "programs. Install stepscope with pip to record Python.");
-  }
+constexpr std::string_view kNoPackage =
+    "This program was installed without its Python package, so it records only C++ programs. "
+    "Install stepscope with pip to record Python.";
+constexpr std::string_view kNoPython =
+    "The `python` on PATH is missing, too old (stepscope needs 3.10), or crashed. Activate the "
+    "environment that you train in.";
+
+// Runs the Python side, hands over each line as it comes, and returns whether it exited with 0.
+bool ask_python(const fs::path& startup, std::string_view arguments,
+                const std::function<void(std::string_view)>& take_line) {
   const std::string command =
-      fmt::format("exec \"$(command -v python || command -v python3)\" {} {} 2>/dev/null",
-                  shell_word((*startup / "_stepscope_doctor.py").string()), build ? "build" : "");
-  std::string answer;
-  if (std::FILE* pipe = ::popen(command.c_str(), "re")) {  // NOLINT(cert-env33-c): quoted above
-    std::array<char, 4096> block{};
-    while (std::fgets(block.data(), block.size(), pipe) != nullptr) answer += block.data();
-    if (::pclose(pipe) != 0) {
-      answer +=
-          "FIX\tThe `python` on PATH is missing, too old (stepscope needs 3.10), or crashed. "
-          "Activate the environment that you train in.";
+      fmt::format("exec \"$(command -v python || command -v python3)\" {} {}",
+                  shell_word((startup / "_stepscope_doctor.py").string()), arguments);
+  std::FILE* pipe = ::popen(command.c_str(), "re");  // NOLINT(cert-env33-c): quoted above
+  if (pipe == nullptr) return false;
+  std::string line;
+  for (int byte = 0; (byte = std::fgetc(pipe)) != EOF;) {
+    if (byte == '\n') {
+      take_line(std::exchange(line, {}));
+    } else {
+      line += static_cast<char>(byte);
     }
   }
-  for (const std::string_view line : split(answer, '\n')) {
-    if (const auto parts = split(line, '\t'); parts.size() == 2) show(layout, parts[0], parts[1]);
+  return ::pclose(pipe) == 0;
+}
+
+// The Python side prints a status, a tab and a text on each line.
+void show_answer(TextLayout& layout, std::string_view line) {
+  if (const auto parts = split(line, '\t'); parts.size() == 2) show(layout, parts[0], parts[1]);
+}
+
+void check_python(TextLayout& layout, bool build) {
+  const auto startup = find_startup_dir();
+  if (!startup) return show(layout, "FIX", kNoPackage);
+  if (!ask_python(*startup, build ? "build 2>/dev/null" : "2>/dev/null",
+                  [&](std::string_view line) { show_answer(layout, line); })) {
+    show(layout, "FIX", kNoPython);
   }
+}
+
+void examine_device(bool json) {
+  const auto startup = find_startup_dir();
+  if (!startup) throw Error(std::string(kNoPackage));
+  Output output = output_to(stdout);
+  TextLayout layout(output, style_of(stdout));
+  const std::string program = fs::read_symlink("/proc/self/exe").string();
+  const std::string arguments =
+      fmt::format("device {} {}", shell_word(program), json ? "json" : "");
+  bool answered = false;
+  const bool passed = ask_python(*startup, arguments, [&](std::string_view line) {
+    answered = true;
+    json ? output.write(fmt::format("{}\n", line)) : show_answer(layout, line);
+    output.flush();
+  });
+  if (!answered) throw Error(std::string(kNoPython));
+  if (!passed) throw CLI::RuntimeError(kExitThresholdPassed);
 }
 
 void doctor(bool build) {
@@ -105,10 +139,19 @@ void doctor(bool build) {
 
 void add_doctor(CLI::App& app) {
   CLI::App* command = app.add_subcommand("doctor", "Say what works here, and how to mend the rest");
-  const CLI::Option* build = command->add_flag("--build")->description(
+  CLI::Option* build = command->add_flag("--build")->description(
       "Compile the bridge that the native engine needs for this torch");
-  command->footer("Example:\n  stepscope doctor --build");
-  command->callback([build] { doctor(build->count() > 0); });
+  CLI::Option* device =
+      command->add_flag("--device")
+          ->excludes(build)
+          ->description(
+              "Train tiny jobs on the accelerator, and check what is recorded (about a minute)");
+  const CLI::Option* json =
+      command->add_flag("--json")->needs(device)->description("Print those checks as JSON");
+  command->footer("Example:\n  stepscope doctor --build\n  stepscope doctor --device");
+  command->callback([=] {
+    device->count() > 0 ? examine_device(json->count() > 0) : doctor(build->count() > 0);
+  });
 }
 
 }  // namespace stepscope::cli

@@ -1,4 +1,7 @@
-"""The Python half of ``stepscope doctor``: prints a status, a tab and a text for each check."""
+"""The Python half of ``stepscope doctor``: prints a status, a tab and a text for each check.
+
+Its arguments are none, ``build``, ``device PROGRAM [json]``, or ``worker`` and what that takes.
+"""
 
 from __future__ import annotations
 
@@ -44,16 +47,16 @@ def check_bridge(stepscope: Any, torch: Any, build: bool) -> None:
     say("ok", f"The native engine records operators, through {path}.")
 
 
-def main() -> None:
-    for name in ("STEPSCOPE_DISABLE", "STEPSCOPE_LAUNCH"):
-        os.environ.pop(name, None)
-    python = f"{sys.executable} (Python {sys.version.split()[0]})"
-    try:
-        importlib.import_module("_stepscope_launch").load_package()
-    except Exception as error:
-        say("FIX", f"{python} cannot load stepscope: {error}. Install it for this interpreter.")
+def check_accelerator(torch: Any) -> None:
+    kind = importlib.import_module("stepscope._doctor.accelerator").find_kind()
+    if kind is None:
+        say("note", "torch sees no accelerator, so phases have host times only.")
         return
-    say("ok", f"{python} loads stepscope.")
+    count = getattr(torch, kind).device_count()
+    say("ok", f"torch sees {count} {kind} device(s). `stepscope doctor --device` tries one out.")
+
+
+def check_torch(build: bool) -> None:
     try:
         torch = importlib.import_module("torch")
     except Exception as error:
@@ -64,18 +67,40 @@ def main() -> None:
     except Exception as error:
         say("FIX", f"A trial run with torch {torch.__version__} failed: {error}. Use 2.4 or later.")
     try:
-        check_bridge(sys.modules["stepscope"], torch, "build" in sys.argv[1:])
+        check_bridge(sys.modules["stepscope"], torch, build)
     except Exception as error:
         say(
             "FIX",
             f"The native engine is not to be had: {error}. Install g++ 10 or later, or name a "
             "compiler in CXX. Until then windows use the torch engine, which costs more.",
         )
-    if torch.cuda.is_available():
-        say("ok", f"{torch.cuda.device_count()} GPU(s): phases get device times.")
+    check_accelerator(torch)
+
+
+def main(mode: str = "", *arguments: str) -> int:
+    for name in ("STEPSCOPE_DISABLE", "STEPSCOPE_LAUNCH"):
+        os.environ.pop(name, None)
+    python = f"{sys.executable} (Python {sys.version.split()[0]})"
+    try:
+        importlib.import_module("_stepscope_launch").load_package()
+    except Exception as error:
+        problem = f"{python} cannot load stepscope: {error}. Install it for this interpreter."
+        if "json" in arguments:
+            sys.exit(problem)
+        say("FIX", problem)
+        return 1 if mode == "device" else 0
+    # torch's compiler hands sys.path to its own processes, which would find our sitecustomize.
+    sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+    if mode == "device":
+        doctor = importlib.import_module("stepscope._doctor")
+        return int(doctor.main(arguments[0], as_json="json" in arguments))
+    if mode == "worker":
+        importlib.import_module("stepscope._doctor.worker").main(*arguments)
     else:
-        say("note", "torch sees no GPU, so phases have host times only.")
+        say("ok", f"{python} loads stepscope.")
+        check_torch(build=mode == "build")
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main(*sys.argv[1:]))
