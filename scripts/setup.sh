@@ -1,4 +1,5 @@
-# Sourced by the other scripts: installs what is missing, and activates .venv.
+# Sourced by the other scripts: installs what is missing, and activates .venv, or if they
+# set `venv_suffix`, one such as .venv-3.12.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -52,6 +53,7 @@ install_stepscope() {
 
 debian_packages g++ git cmake ninja-build ccache libfmt-dev libcli11-dev libsimdjson-dev \
   zlib1g-dev libisal-dev libprotozero-dev libjs-chart.js python3-dev python3-venv
-[[ -x .venv/bin/pip ]] || "${PYTHON:-python3}" -m venv .venv
-source .venv/bin/activate
+venv=.venv${venv_suffix:-}
+[[ -x $venv/bin/pip ]] || "${PYTHON:-python3}" -m venv "$venv"
+source "$venv"/bin/activate
 python_packages 'pip>=23.1' 'scikit-build-core>=1.0' 'nanobind>=3.0,<4'
