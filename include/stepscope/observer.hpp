@@ -17,7 +17,8 @@ struct Info {
   std::int64_t step = 0;
   /// Of a step or a display, in the order in which they were first logged.
   std::vector<std::pair<std::string_view, double>> metrics = {};
-  /// Of a step. The phases are in nanoseconds too, and sum to the duration.
+  /// Of a step. The phases are in nanoseconds too, and sum to the duration. Where an
+  /// accelerator has timed the step, these are its times.
   std::int64_t duration_ns = 0;
   std::vector<std::pair<std::string_view, std::int64_t>> phases = {};
   /// Of a checkpoint.

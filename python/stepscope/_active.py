@@ -41,7 +41,7 @@ def start(  # noqa: PLR0913
         describe=lambda: _describe(place),
         find_device=_find_device,
         read_devices=_memory.Meter().read,
-        read_late=_tensors.Readout,
+        read_late=_tensors.read_late,
         count_collectives=_setting.count_collectives,
         unplanned_engines=_unplanned.engines,
     )
@@ -51,26 +51,39 @@ def start(  # noqa: PLR0913
     _earlier_error = getattr(sys, "last_value", None)
     atexit.unregister(_close_at_exit)
     atexit.register(_close_at_exit)
-    _hooks.install(_trouble)
+    _hooks.install(_trouble, _next_training)
     return started
 
 
-def begin(started: _core.Session, observers: list[_core.Observer], stage: str = "train") -> None:
+def begin(
+    started: _core.Session,
+    observers: list[_core.Observer],
+    stage: str = "train",
+    earlier_trainings: int = 0,
+) -> None:
     """Begins the first step, these observers, and those that ``stepscope run`` asks for."""
     engines = _engines.Engines(_engines.Request("auto", None, None, {}))
     try:
-        started.begin(observers, stage, engines.on_rank, _memory.Meter(gauges=True).read)
+        meter = _memory.Meter(gauges=True)
+        started.begin(observers, stage, engines.on_rank, meter.read, earlier_trainings)
     except BaseException as error:
         close(started, error)
         raise
 
 
-def start_if_launched() -> None:
+def start_if_launched(earlier_trainings: int = 0) -> None:
     """Under ``stepscope run``, record this process if it turns out to train."""
     if os.environ.get("STEPSCOPE_LAUNCH") and not _core.is_disabled():
         step_on = os.environ.get("STEPSCOPE_STEP_ON", "optimizer")
-        first_step = int(os.environ.get("STEPSCOPE_FIRST_STEP", "0"))
-        begin(start(None, step_on, first_step, automatic=True), [])
+        first_step = 0 if earlier_trainings else int(os.environ.get("STEPSCOPE_FIRST_STEP", "0"))
+        begin(start(None, step_on, first_step, automatic=True), [], "train", earlier_trainings)
+
+
+def _next_training(ended: int) -> None:
+    """Each is an attempt of its own. A script's own ``Run`` lasts for as long as it says."""
+    if session and _automatic:
+        session.close("finished", "", "", exiting=False)
+        start_if_launched(ended)
 
 
 def close(closing: _core.Session, error: BaseException | None, *, exiting: bool = False) -> None:

@@ -12,12 +12,14 @@ import weakref
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ._hooks.device import KINDS, started_kinds
+from . import _accelerator
+from ._accelerator import Backend
 
 Device = tuple[str | None, int]
 """A kind such as "cuda", or ``None`` for the one in use, and an index."""
 
 _POLL_SECONDS = 1.0
+_DRIVER_SECONDS = 10.0
 _MOST_WATTS = 5000  # torch gives milliwatts, but its older ROCm builds give watts.
 
 
@@ -29,6 +31,7 @@ class Reading(NamedTuple):
     peak: int | None
     retries: int | None
     total: int | None
+    unusable: int | None
     gauges: list[tuple[str, float]]
 
 
@@ -38,7 +41,7 @@ def parse_devices(devices: Iterable[Any] | None) -> list[Device] | None:
     parsed: list[Device] = []
     single = isinstance(devices, str) or not isinstance(devices, Iterable)
     for device in [devices] if single else devices:
-        match = re.fullmatch(rf"(?:({'|'.join(KINDS)}):)?(\d+)|cpu", str(device))
+        match = re.fullmatch(r"(?:([a-z]\w*):)?(\d+)|cpu", str(device))
         if match is None:
             raise ValueError(f'devices must hold indices or names such as "cuda:0", not {device!r}')
         if match[2] is not None:
@@ -63,11 +66,11 @@ class Meter:
 
     def _search(self) -> None:
         self._next_search = time.monotonic() + _POLL_SECONDS
-        for kind, api in started_kinds():
-            for index in range(api.device_count()):
-                name = f"{kind}:{index}"
-                if name not in self._cards and self._is_ours(kind, api, index):
-                    self._cards = {**self._cards, name: _Card(kind, api, index)}
+        if backend := _accelerator.started():
+            for index in range(backend.device_count()):
+                name = f"{backend.kind}:{index}"
+                if name not in self._cards and self._is_ours(backend, index):
+                    self._cards = {**self._cards, name: _Card(backend, index)}
         others = any(not card.is_nvidia for card in self._cards.values())
         if self._wants_gauges and others and self._poller is None:
             arguments = (weakref.ref(self),)
@@ -76,58 +79,65 @@ class Meter:
             )
             self._poller.start()
 
-    def _is_ours(self, kind: str, api: Any, index: int) -> bool:
+    def _is_ours(self, backend: Backend, index: int) -> bool:
         if self._named is not None:
-            return (kind, index) in self._named or (None, index) in self._named
-        stats = _Stats(api, index)
+            return any(
+                number == index and (kind is None or _serves(backend, kind))
+                for kind, number in self._named
+            )
+        stats = backend.memory_stats(index)
         return bool(stats.of("reserved_bytes.all.current") or stats.of("allocated_bytes.all.peak"))
 
 
-class _Stats:
-    """The allocator's figures, by torch's dotted names."""
-
-    def __init__(self, api: Any, index: int) -> None:
-        # memory_stats() flattens and sorts a hundred of them.
-        nested = getattr(api, "memory_stats_as_nested_dict", None)
-        self._figures = (nested(index) if nested else None) or api.memory_stats(index)
-
-    def of(self, name: str) -> int | None:
-        found = self._figures
-        for part in [name] if name in found else name.split("."):
-            if (found := found.get(part)) is None:
-                return None
-        return int(found)
-
-
 class _Card:
-    def __init__(self, kind: str, api: Any, index: int) -> None:
-        self._api = api
+    def __init__(self, backend: Backend, index: int) -> None:
+        self._backend = backend
+        self._api = backend.module
         self._index = index
-        self._name = f"{kind}:{index}"
-        properties = api.get_device_properties(index)
+        self._name = f"{backend.kind}:{index}"
+        properties = backend.properties(index)
         self._total = getattr(properties, "total_memory", None)
-        self.is_nvidia = kind == "cuda" and not sys.modules["torch"].version.hip
+        self.is_nvidia = backend.kind == "cuda" and not sys.modules["torch"].version.hip
         self._uuid = _nvml_uuid(properties, index) if self.is_nvidia else ""
         self._gauges: list[tuple[str, float]] = []
+        self._outside = 0
+        self._next_question = 0.0
 
     def read(self) -> Reading:
-        stats = _Stats(self._api, self._index)
+        stats = self._backend.memory_stats(self._index)
+        reserved = stats.of("reserved_bytes.all.current")
+        peak = stats.of("allocated_bytes.all.peak")
+        if reserved and time.monotonic() >= self._next_question:
+            self._ask_driver(reserved)
+        # Free pieces of blocks that are in use count only as far as the peak did not need them.
+        above_peak = max((reserved or 0) - (peak or 0), 0)
+        fragments = min(stats.of("inactive_split_bytes.all.current") or 0, above_peak)
         return Reading(
             self._name,
             self._uuid,
             stats.of("allocated_bytes.all.current"),
-            stats.of("reserved_bytes.all.current"),
-            stats.of("allocated_bytes.all.peak"),
+            reserved,
+            peak,
             stats.of("num_alloc_retries"),
             self._total,
+            self._outside + fragments,
             self._gauges,
         )
+
+    def _ask_driver(self, reserved: int) -> None:
+        """The context, NCCL's buffers and other processes hold memory outside the allocator."""
+        if self._backend.is_capturing():
+            return
+        self._next_question = time.monotonic() + _DRIVER_SECONDS
+        if amounts := self._backend.free_and_total(self._index):
+            free, self._total = amounts
+            self._outside = max(self._total - free - reserved, 0)
 
     def poll(self) -> None:
         """What NVML would say, as far as torch offers it. Each of these calls may be slow."""
         gauges = []
-        with contextlib.suppress(Exception):
-            free, total = self._api.mem_get_info(self._index)
+        if amounts := self._backend.free_and_total(self._index):
+            free, total = amounts
             gauges += [(f"memory/{self._name}/used", float(total - free))]
             gauges += [(f"memory/{self._name}/total", float(total))]
         for name in ("utilization", "temperature"):
@@ -141,6 +151,11 @@ class _Card:
                     (f"device/{self._name}/power", power / 1000 if power > _MOST_WATTS else power)
                 ]
         self._gauges = gauges
+
+
+def _serves(backend: Backend, kind: str) -> bool:
+    named = _accelerator.named(kind)
+    return named is not None and named.kind == backend.kind
 
 
 def _nvml_uuid(properties: Any, index: int) -> str:

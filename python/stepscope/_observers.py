@@ -22,7 +22,7 @@ class Info(NamedTuple):
     metrics: dict[str, float]
     """Of a step or a display."""
     duration_ns: int | None
-    """Of a step."""
+    """Of a step; on an accelerator, the device's time, as are the phases."""
     phases: dict[str, int]
     """Of a step, in nanoseconds."""
     path: Path | None

@@ -5,10 +5,9 @@ from __future__ import annotations
 import contextlib
 import sys
 
-from . import _core
+from . import _accelerator, _core
 from ._engines import Engines, Request, bridge
 from ._engines.rivals import Rivals
-from ._hooks import device
 
 
 def engines(rank: int, by_itself: bool, max_events: int) -> Engines:
@@ -18,10 +17,10 @@ def engines(rank: int, by_itself: bool, max_events: int) -> Engines:
     native = _bridge_is_built()
     if by_itself and (not native or Rivals.seem_active()):
         raise _core.Error("only the native engine opens by itself")
-    if by_itself or (native and not any(device.started_kinds())):
+    if by_itself or (native and not _accelerator.started()):
         request = Request("native", {"max_events": max_events}, None, {})
     else:
-        request = Request("auto" if any(device.started_kinds()) else "torch", None, None, {})
+        request = Request("auto" if _accelerator.started() else "torch", None, None, {})
     return Engines(request).on_rank(rank)
 
 

@@ -11,7 +11,7 @@ namespace stepscope {
 
 void add_launched_observers(std::vector<std::shared_ptr<Observer>>& observers, bool training,
                             const decltype(WindowOptions::engines)& engines,
-                            const ReadDevices& read_devices) {
+                            const ReadDevices& read_devices, int earlier_trainings) {
   if (!environment(variable::kLaunch)) return;
   const auto log_dir = environment(variable::kTensorBoard);
   if (const auto schedule = environment(variable::kSchedule)) {
@@ -22,8 +22,11 @@ void add_launched_observers(std::vector<std::shared_ptr<Observer>>& observers, b
                               .engines = engines}));
   }
   if (log_dir && training) {
+    // In one folder, TensorBoard would take the next training for a restart and drop the last one.
+    fs::path folder = *log_dir;
+    if (earlier_trainings > 0) folder /= "training" + std::to_string(earlier_trainings);
     observers.push_back(
-        std::make_shared<TensorBoardObserver>(TensorBoardOptions{.log_dir = *log_dir}));
+        std::make_shared<TensorBoardObserver>(TensorBoardOptions{.log_dir = folder}));
     observers.push_back(make_memory_observer(1, read_devices));
   }
 }

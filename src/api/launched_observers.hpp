@@ -12,6 +12,6 @@ namespace stepscope {
 // A loop that is not `training` gets no curves: its steps would supersede those of training.
 void add_launched_observers(std::vector<std::shared_ptr<Observer>>& observers, bool training,
                             const decltype(WindowOptions::engines)& engines,
-                            const ReadDevices& read_devices);
+                            const ReadDevices& read_devices, int earlier_trainings = 0);
 
 }  // namespace stepscope

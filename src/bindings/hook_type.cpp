@@ -10,34 +10,15 @@ namespace {
 struct Hook {
   PyObject base;
   vectorcallfunc vectorcall;
-  HookBody body;
-  Afterwards afterwards;
+  HookKind kind;
   PyObject* target;
-  PyObject* dict;  // for functools.update_wrapper
 };
 
 PyObject* call_hook(PyObject* self, PyObject* const* arguments, std::size_t count_and_flag,
                     PyObject* keywords) {
   const Hook& hook = *reinterpret_cast<Hook*>(self);
-  const std::shared_ptr<PySession> owner = active_session();
-  const bool recording = owner && owner->session->is_live();
-  try {
-    const HookCall call(hook.target, arguments, count_and_flag, keywords);
-    nb::object result = hook.body(recording ? owner.get() : nullptr, call);
-    if (recording && result.is_valid() && hook.afterwards == Afterwards::kCatchUp &&
-        owner->session->on_training_thread() && !owner->session->is_capturing()) {
-      owner->session->announce_step();
-      owner->session->observers().raise_error();
-    }
-    return result.release().ptr();
-  } catch (nb::python_error& error) {
-    error.restore();
-  } catch (const std::bad_alloc&) {
-    PyErr_NoMemory();
-  } catch (const std::exception& error) {
-    PyErr_SetString(error_type().ptr(), error.what());
-  }
-  return nullptr;
+  return run_hook(hook.kind,
+                  {hook.target, PyObject_Vectorcall, arguments, count_and_flag, keywords});
 }
 
 // As a function does: on an instance it is a bound method.
@@ -46,16 +27,10 @@ PyObject* bind_hook(PyObject* self, PyObject* instance, PyObject* /*type*/) {
   return PyMethod_New(self, instance);
 }
 
-// As a function does: it pickles as its own name.
-PyObject* reduce_hook(PyObject* self, PyObject* /*no_arguments*/) {
-  return PyObject_GetAttrString(self, "__qualname__");
-}
-
 void destroy_hook(PyObject* self) {
   const Hook& hook = *reinterpret_cast<Hook*>(self);
   PyTypeObject* type = Py_TYPE(self);
   Py_XDECREF(hook.target);
-  Py_XDECREF(hook.dict);
   type->tp_free(self);
   Py_DECREF(type);
 }
@@ -63,20 +38,13 @@ void destroy_hook(PyObject* self) {
 PyTypeObject* make_type() {
   static auto members = std::to_array<PyMemberDef>({
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(Hook, vectorcall), READONLY, nullptr},
-      {"__dictoffset__", T_PYSSIZET, offsetof(Hook, dict), READONLY, nullptr},
       {},
   });
-  static auto properties = std::to_array<PyGetSetDef>(
-      {{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr}, {}});
-  static auto methods =
-      std::to_array<PyMethodDef>({{"__reduce__", reduce_hook, METH_NOARGS, nullptr}, {}});
   auto slots = std::to_array<PyType_Slot>({
       {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
       {Py_tp_descr_get, reinterpret_cast<void*>(bind_hook)},
       {Py_tp_dealloc, reinterpret_cast<void*>(destroy_hook)},
       {Py_tp_members, members.data()},
-      {Py_tp_getset, properties.data()},
-      {Py_tp_methods, methods.data()},
       {},
   });
   PyType_Spec spec{"stepscope._core.Hook", sizeof(Hook), 0,
@@ -89,6 +57,34 @@ PyTypeObject* make_type() {
 }
 
 }  // namespace
+
+void catch_up(PySession& owner) {
+  Session& session = *owner.session;
+  if (!session.on_training_thread() || session.is_capturing()) return;
+  session.announce_step();
+  session.observers().raise_error();
+}
+
+PyObject* run_hook(HookKind kind, const HookCall& call) {
+  const std::shared_ptr<PySession> owner = active_session();
+  const bool recording = owner && owner->session->is_live();
+  try {
+    nb::object result = kind.body(recording ? owner.get() : nullptr, call);
+    if (recording && result.is_valid() && kind.afterwards == Afterwards::kCatchUp) catch_up(*owner);
+    return result.release().ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(error_type().ptr(), error.what());
+  }
+  return nullptr;
+}
+
+nb::handle HookCall::last_positional() const {
+  return positional(static_cast<std::size_t>(PyVectorcall_NARGS(count_and_flag_)) - 1);
+}
 
 nb::handle HookCall::positional(std::size_t index) const {
   const auto count = static_cast<std::size_t>(PyVectorcall_NARGS(count_and_flag_));
@@ -112,7 +108,7 @@ nb::handle HookCall::keyword(const char* name) const {
 
 nb::object HookCall::proceed() const {
   if (target_ == Py_None) return nb::none();
-  return nb::steal(PyObject_Vectorcall(target_, arguments_, count_and_flag_, keywords_));
+  return nb::steal(original_(target_, arguments_, count_and_flag_, keywords_));
 }
 
 nb::object HookCall::proceed_with(nb::handle bound) const {
@@ -126,8 +122,7 @@ nb::object make_hook(HookBody body, nb::handle target, Afterwards afterwards) {
   if (!self.is_valid()) throw nb::python_error();
   Hook& hook = *reinterpret_cast<Hook*>(self.ptr());
   hook.vectorcall = call_hook;
-  hook.body = body;
-  hook.afterwards = afterwards;
+  hook.kind = {body, afterwards};
   hook.target = Py_NewRef(target.ptr());
   return self;
 }

@@ -19,7 +19,7 @@ nb::object open_loader(PySession* owner, const HookCall& call) {
     const nb::object workers = attribute_or_null(call.positional(0), num_workers);
     if (workers.is_valid() && !workers.is(nb::int_(0))) prepare_for_workers(*owner->session);
   }
-  const auto token = owner != nullptr ? owner->tracker.fetch_begin() : 0;
+  const auto token = owner != nullptr ? owner->tracker.fetch_begin(nullptr) : 0;
   if (token == 0) return call.proceed();
   owner->described_iterator = nullptr;  // The new one may lie where an old one did.
   return finish_call(*owner, call.proceed(),
@@ -27,7 +27,7 @@ nb::object open_loader(PySession* owner, const HookCall& call) {
 }
 
 nb::object fetch(PySession* owner, const HookCall& call) {
-  const auto token = owner != nullptr ? owner->tracker.fetch_begin() : 0;
+  const auto token = owner != nullptr ? owner->tracker.fetch_begin(call.positional(0).ptr()) : 0;
   if (token == 0) return call.proceed();
   nb::object batch = call.proceed();
   if (!batch.is_valid()) {
@@ -66,37 +66,52 @@ nb::object backward(PySession* owner, const HookCall& call) {
                      [&] { owner->tracker.backward_end(token); });
 }
 
-// (optimizer, the frame of its step); the current frame if none is given
-nb::object optimizer_begin(PySession* owner, const HookCall& call) {
-  if (owner != nullptr) owner->optimizers.begin(call.positional(0), call.positional(1));
-  return nb::none();
+nb::object update_of(nb::handle optimizer, PySession* owner, const HookCall& call) {
+  if (owner == nullptr || !optimizer.is_valid() || owner->optimizers.is_open())
+    return call.proceed();
+  const auto token = owner->optimizers.begin();
+  nb::object result = call.proceed();
+  const bool completed = result.is_valid();
+  finish_call(*owner, result, [&] { owner->optimizers.end(token, optimizer, completed); });
+  // A window must not open or close inside torch's range around an update, which would then lie in
+  // two. So only the outermost update announces the next step.
+  if (completed) catch_up(*owner);
+  return result;
 }
 
-// This is still inside torch's range around the step, where a window must not open or close.
-// Returns whether "announce" should be called once that range has ended.
-nb::object optimizer_end(PySession* owner, const HookCall& call) {
-  if (owner == nullptr) return nb::none();
-  owner->optimizers.end(call.positional(0));
-  return nb::bool_(owner->session->announcement_is_awaited());
-}
-
-nb::object announce(PySession* /*owner*/, const HookCall& /*call*/) { return nb::none(); }
-
-nb::object optimizer_end_in_graph(PySession* owner, const HookCall& call) {
-  if (owner == nullptr) return nb::none();
-  owner->optimizers.end_in_graph(call.positional(0));
-  owner->session->announce_step();
-  return nb::none();
+// An optimizer's step(), or a method with which a framework's engine makes an update.
+nb::object update(PySession* owner, const HookCall& call) {
+  return update_of(call.given(0, "self"), owner, call);
 }
 
 // An update that the scaler skips for an overflow is a step all the same.
 nb::object scaler_step(PySession* owner, const HookCall& call) {
-  const nb::handle optimizer = call.given(1, "optimizer");
-  if (owner == nullptr || !optimizer.is_valid()) return call.proceed();
-  const std::size_t mark = owner->optimizers.begin(optimizer);
+  return update_of(call.given(1, "optimizer"), owner, call);
+}
+
+// (optimizer), from torch's hook after an update. It matters only if Dynamo has inlined step().
+nb::object updated(PySession* owner, const HookCall& call) {
+  if (owner != nullptr && !owner->optimizers.is_open())
+    owner->optimizers.add_unseen(call.positional(0));
+  return nb::none();
+}
+
+// The same after a compiled graph, which has no range around the update.
+nb::object updated_in_graph(PySession* owner, const HookCall& call) {
+  if (owner == nullptr || owner->optimizers.is_open()) return nb::none();
+  owner->optimizers.add_unseen(call.positional(0));
+  if (!owner->session->is_capturing()) owner->session->announce_step();
+  return nb::none();
+}
+
+// Tells Python's callback of the first argument, once the call has returned.
+nb::object then(PySession* owner, const HookCall& call) {
   nb::object result = call.proceed();
-  const bool completed = result.is_valid();
-  return finish_call(*owner, std::move(result), [&] { owner->optimizers.end_at(mark, completed); });
+  if (owner == nullptr || !result.is_valid() || !call.argument(0).is_valid()) return result;
+  owner->session->troubles()->guard("hooks", "some of the loop may go unseen", [&] {
+    call_quietly(call.callback(), nb::make_tuple(call.argument(0)));
+  });
+  return result;
 }
 
 nb::object within(PySession* owner, Session::Token token, const HookCall& call) {
@@ -150,25 +165,30 @@ nb::object compile_end(PySession* owner, const HookCall& call) {
 
 nb::object capture_begin(PySession* owner, const HookCall& call) {
   if (owner == nullptr) return call.proceed();
-  const auto token = owner->tracker.capture_begin();
+  owner->tracker.capture_begin();
   nb::object result = call.proceed();
-  if (result.is_valid()) {
-    owner->capture_token = token;
-    return result;
-  }
-  return finish_call(*owner, {}, [&] { owner->tracker.capture_end(nullptr, token); });
+  if (result.is_valid()) return result;
+  return finish_call(*owner, {}, [&] { owner->tracker.capture_end(nullptr); });
 }
 
 nb::object capture_end(PySession* owner, const HookCall& call) {
   if (owner == nullptr) return call.proceed();
-  return finish_call(*owner, call.proceed(), [&] {
-    owner->tracker.capture_end(call.positional(0).ptr(), std::exchange(owner->capture_token, 0));
-  });
+  return finish_call(*owner, call.proceed(),
+                     [&] { owner->tracker.capture_end(call.positional(0).ptr()); });
 }
 
 nb::object replay(PySession* owner, const HookCall& call) {
-  nb::object result = in_phase(owner, kReplay, call);
-  if (owner != nullptr && result.is_valid()) owner->tracker.replayed(call.positional(0).ptr());
+  if (owner == nullptr) return call.proceed();
+  Session::Token token = 0;
+  if (owner->tracker.wants_replay()) {
+    // An autograd.Function's forward() runs without forward-mode gradients. That is where compiled
+    // functions and graphed callables replay their forward graphs, with no module around them.
+    const bool is_forward = torch().is_forward_grad_enabled().is(Py_False);
+    token = owner->tracker.phase_begin(is_forward ? kForward : kReplay);
+  }
+  nb::object result = within(owner, token, call);
+  if (result.is_valid() && !owner->optimizers.is_open())
+    owner->tracker.replayed(call.positional(0).ptr());
   return result;
 }
 
@@ -199,19 +219,20 @@ constexpr auto kHooks = std::to_array<NamedHook>({
     {"open_loader", open_loader},
     {"fetch", fetch},
     {"backward", backward},
-    {"optimizer_begin", optimizer_begin, Afterwards::kNothing},
-    {"optimizer_end", optimizer_end, Afterwards::kNothing},
-    {"optimizer_end_in_graph", optimizer_end_in_graph, Afterwards::kNothing},
-    {"announce", announce},
+    {"update", update, Afterwards::kNothing},
+    {"updated", updated, Afterwards::kNothing},
+    {"updated_in_graph", updated_in_graph, Afterwards::kNothing},
+    {"then", then, Afterwards::kNothing},
     {"data", data},
     {"evaluation", evaluation},
     {"step_method", step_method},
     {"communication", communication, Afterwards::kNothing},
+    {"collective", collective, Afterwards::kNothing},
     {"wait_within", wait_within, Afterwards::kNothing},
     {"point_to_point", point_to_point, Afterwards::kNothing},
     {"pipeline_stage", pipeline_stage, Afterwards::kNothing},
     {"worker_fetch", worker_fetch, Afterwards::kNothing},
-    {"scaler_step", scaler_step},
+    {"scaler_step", scaler_step, Afterwards::kNothing},
     {"checkpoint", checkpoint, Afterwards::kNothing},
     {"compile_begin", compile_begin, Afterwards::kNothing},
     {"compile_end", compile_end, Afterwards::kNothing},
@@ -234,9 +255,9 @@ void note_exception(Session& session) {
   PyErr_Restore(type, value, traceback);
 }
 
-nb::object make_named_hook(std::string_view kind, nb::handle target) {
+HookKind hook_named(std::string_view kind) {
   for (const auto& [name, body, afterwards] : kHooks) {
-    if (name == kind) return make_hook(body, target, afterwards);
+    if (name == kind) return {body, afterwards};
   }
   throw nb::value_error("no such kind of hook");
 }

@@ -21,7 +21,7 @@ nb::object finish_call(PySession& owner, nb::object result, End&& end) {
 }
 
 // The hook of a kind that python/stepscope/_hooks names.
-nb::object make_named_hook(std::string_view kind, nb::handle target);
+HookKind hook_named(std::string_view kind);
 
 // A replacement for Module._compiled_call_impl that times root modules.
 nb::object make_forward_slot(nb::handle module_type);

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "bindings/assignment_watch.hpp"
 #include "bindings/hooks.hpp"
+#include "bindings/interception.hpp"
 #include "bindings/py_observers.hpp"
 #include "bindings/py_windows.hpp"
 #include "bindings/wait_hooks.hpp"
@@ -50,14 +51,26 @@ void bind_report(nb::module_& module) {
 }
 
 void bind_hooks(nb::module_& module) {
-  module.def("attach_torch", [](nb::object tensor_type, nb::object is_grad_enabled,
-                                nb::object set_eval_frame) {
-    torch() = {std::move(tensor_type), std::move(is_grad_enabled), std::move(set_eval_frame)};
+  module.def("attach_torch", [](nb::handle module_of_torch) {
+    const nb::object core = module_of_torch.attr("_C");
+    torch() = {module_of_torch.attr("Tensor"), core.attr("is_grad_enabled"),
+               core.attr("_is_fwd_grad_enabled"), core.attr("_current_graph_task_id"),
+               core.attr("_dynamo").attr("eval_frame").attr("set_eval_frame")};
   });
   module.def(
       "hook",
-      [](const std::string& kind, nb::handle target) { return make_named_hook(kind, target); },
+      [](const std::string& name, nb::handle target) {
+        const HookKind kind = hook_named(name);
+        return make_hook(kind.body, target, kind.afterwards);
+      },
       nb::arg("kind"), nb::arg("target").none() = nb::none());
+  module.def(
+      "intercept",
+      [](nb::handle function, const std::string& kind, nb::object callback) {
+        return intercept(function, hook_named(kind), std::move(callback));
+      },
+      nb::arg("function"), nb::arg("kind"), nb::arg("callback").none());
+  module.def("stop_intercepting", stop_intercepting);
   module.def("make_hook_lender", make_hook_lender);
   module.def("watch_assignments", watch_assignments);
   module.def("forward_slot", make_forward_slot);

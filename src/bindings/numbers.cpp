@@ -26,6 +26,21 @@ std::optional<double> to_number(nb::handle value, const char* what, std::string_
       fmt::format("{} \"{}\" must be one number, not {}", what, name, class_name(value)).c_str());
 }
 
+// A DTensor's local part if that is all of it, nothing if it is not, and any other value as it is.
+// Reading a partial one would start a collective that the other ranks may never join.
+nb::object local_value(nb::handle value) {
+  static const nb::handle local_tensor = interned("_local_tensor");
+  if (PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr())) return nb::borrow(value);
+  nb::object local = attribute_or_null(value, local_tensor);
+  if (!local.is_valid()) return nb::borrow(value);
+  int dimension = 0;
+  for (const nb::handle placement : nb::getattr(value, "placements", nb::tuple())) {
+    const auto ranks = nb::cast<int>(value.attr("device_mesh").attr("size")(dimension++));
+    if (ranks > 1 && !nb::cast<bool>(placement.attr("is_replicate")())) return {};
+  }
+  return local;
+}
+
 }  // namespace
 
 Numbers::Numbers(nb::handle mapping, const char* what) {
@@ -47,10 +62,13 @@ Numbers::Numbers(nb::handle mapping, const char* what) {
     std::string_view name = utf8(key, spare);
     if (!spare.empty()) name = respelled_.emplace_front(std::move(spare));
     if (name.empty()) throw nb::value_error(fmt::format("a name in {} is empty", what).c_str());
-    if (const auto number = to_number(pair[1], what, name)) {
+    nb::object value = local_value(pair[1]);
+    if (!value.is_valid()) {
+      unreduced_ = name;
+    } else if (const auto number = to_number(value, what, name)) {
       values_.emplace_back(name, *number);
     } else {
-      on_device_.emplace_back(name, pair[1]);
+      on_device_.emplace_back(name, std::move(value));
     }
   }
 }

@@ -22,7 +22,11 @@ class Numbers {
     return on_device_;
   }
 
+  // The name of a DTensor that is not the same on all ranks, and so was left out; else empty.
+  std::string_view unreduced() const { return unreduced_; }
+
  private:
+  std::string_view unreduced_;
   nb::object items_;  // keeps the names alive
   std::forward_list<std::string> respelled_;
   std::vector<std::pair<std::string_view, double>> values_;

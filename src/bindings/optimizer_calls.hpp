@@ -7,40 +7,30 @@
 
 namespace stepscope::bindings {
 
-// Pairs the beginnings and ends of optimizer steps, and tells the tracker of the outermost.
-// They nest when a subclass calls super().step(), an optimizer wraps another, or a GradScaler
-// calls one. torch calls no hook when a step raises, so a beginning may never get its end.
+// Tells the tracker of the outermost updates. They nest when a subclass calls super().step(), an
+// optimizer wraps another, or a GradScaler or a framework's engine calls one.
 class OptimizerCalls {
  public:
   OptimizerCalls(Session& session, LoopTracker& tracker) : session_(session), tracker_(tracker) {}
 
-  // `frame` is the one that makes the step, by default the current. Returns a mark for end_at().
-  std::size_t begin(nb::handle optimizer, nb::handle frame = {});
+  // Whether this thread is inside an update.
+  bool is_open() const { return std::ranges::count(threads_, PyThreadState_Get()) > 0; }
 
-  // Ends the innermost open step of this optimizer. False if it has none.
-  bool end(nb::handle optimizer);
+  Session::Token begin();
+  void end(Session::Token token, nb::handle optimizer, bool completed);
 
-  // Of all steps in one compiled graph, only the last beginning and the last end are reported.
-  void end_in_graph(nb::handle optimizer);
-
-  // Ends the step that begin() gave this mark for, and any that were left open inside it.
-  void end_at(std::size_t mark, bool completed);
+  // An update that has been made unseen, as part of a compiled graph.
+  void add_unseen(nb::handle optimizer);
 
  private:
-  struct Call {
-    nb::object optimizer;
-    nb::object frame;  // that made the call; if it has left the stack, the step raised
-    PyThreadState* thread;
-    Session::Token token;
-  };
-
-  void drop_abandoned();
-  void count_update(nb::handle optimizer);
+  void count_update(nb::handle optimizer, bool seen);
 
   Session& session_;
   LoopTracker& tracker_;
-  std::vector<Call> open_;
-  nb::object anchor_;  // a weak reference
+  std::vector<PyThreadState*> threads_;  // that are inside an update
+  nb::object anchor_;                    // a weak reference
+  PyThreadState* anchor_thread_ = nullptr;
+  int updates_elsewhere_ = 0;
 };
 
 }  // namespace stepscope::bindings

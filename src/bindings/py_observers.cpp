@@ -73,6 +73,7 @@ DeviceMemory to_device_memory(nb::handle reading) {
           amount("peak"),
           amount("retries"),
           amount("total"),
+          amount("unusable"),
           nb::cast<decltype(DeviceMemory::gauges)>(reading.attr("gauges"))};
 }
 

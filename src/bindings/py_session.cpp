@@ -13,6 +13,7 @@
 
 #include "api/launched_observers.hpp"
 #include "base/host.hpp"
+#include "bindings/device_events.hpp"
 #include "bindings/numbers.hpp"
 #include "bindings/py_engines.hpp"
 #include "bindings/py_interpreter.hpp"
@@ -26,28 +27,6 @@ namespace stepscope::bindings {
 namespace {
 
 using namespace nb::literals;
-
-class PyDeviceEvents : public DeviceEvents {
- public:
-  explicit PyDeviceEvents(nb::handle events)
-      : record_(events.attr("record")),
-        has_completed_(events.attr("has_completed")),
-        elapsed_ms_(events.attr("elapsed_ms")) {}
-
-  void record(Slot slot) override { call_quietly(record_, nb::make_tuple(slot)); }
-  bool has_completed(Slot slot) override {
-    return nb::cast<bool>(call_quietly(has_completed_, nb::make_tuple(slot)));
-  }
-  Nanos elapsed(Slot from, Slot to) override {
-    return std::llround(1e6 *
-                        nb::cast<double>(call_quietly(elapsed_ms_, nb::make_tuple(from, to))));
-  }
-
- private:
-  nb::object record_;
-  nb::object has_completed_;
-  nb::object elapsed_ms_;
-};
 
 // A stepscope._tensors.Readout.
 class TensorReadout final : public LateNumber {
@@ -96,7 +75,7 @@ std::shared_ptr<PySession> start(const std::optional<fs::path>& dir, const std::
       .find_device = [find_device]() -> std::unique_ptr<DeviceEvents> {
         const nb::object events = call_quietly(find_device);
         if (events.is_none()) return nullptr;
-        return std::make_unique<PyDeviceEvents>(events);
+        return make_device_events(events);
       },
       .wait = [](const std::function<void()>& work) { without_gil(work); },
   });
@@ -113,9 +92,9 @@ std::shared_ptr<PySession> start(const std::optional<fs::path>& dir, const std::
   return active_session();
 }
 
-// The last two serve the observers that the launcher asks for.
+// The last three serve the observers that the launcher asks for.
 void begin(PySession& self, const std::vector<ObserverHandle>& handles, const std::string& stage,
-           nb::object make_engines, nb::object read_devices) {
+           nb::object make_engines, nb::object read_devices, int earlier_trainings) {
   std::vector<std::shared_ptr<Observer>> observers;
   observers.reserve(handles.size());
   for (const ObserverHandle& handle : handles) observers.push_back(handle.observer);
@@ -125,7 +104,7 @@ void begin(PySession& self, const std::vector<ObserverHandle>& handles, const st
     self.tracker.evaluation_is_the_work();
   }
   add_launched_observers(observers, training, to_engines_of_rank(std::move(make_engines)),
-                         to_read_devices(std::move(read_devices)));
+                         to_read_devices(std::move(read_devices)), earlier_trainings);
   self.tracker.begin(std::move(observers));
   self.session->raise_errors();
 }
@@ -151,7 +130,7 @@ void close(PySession& self, const std::string& outcome, nb::handle kind, nb::han
   const Ending ending{outcome == "failed"     ? format::Outcome::kFailed
                       : outcome == "replaced" ? format::Outcome::kReplaced
                                               : format::Outcome::kFinished,
-                      text_of(kind), text_of(message)};
+                      text_of(kind), text_of(message), exiting};
   self.tracker.finish(ending.outcome == format::Outcome::kFinished);
   if (const std::string shapes = self.batch_shapes.to_json();
       ending.outcome == format::Outcome::kFailed && !shapes.empty()) {
@@ -169,14 +148,24 @@ void warn_of_unread(Session& session, const Numbers& numbers, std::string_view r
                                    numbers.on_device().front().first, remedy));
 }
 
+void warn_of_unreduced(Session& session, const Numbers& numbers) {
+  if (numbers.unreduced().empty() || !session.is_live()) return;
+  session.troubles()->notice(
+      "distributed tensor",
+      fmt::format("\"{}\" is a DTensor whose value only a collective could give, and is not "
+                  "stored. Pass its full_tensor(), on all ranks.",
+                  numbers.unreduced()));
+}
+
 // `metrics` is asked for each tensor, since Python may run any code in between.
 template <typename FindMetrics>
 void start_readouts(PySession& self, const Numbers& numbers, FindMetrics&& metrics) {
   for (const auto& [name, tensor] : numbers.on_device()) {
     if (self.session->is_capturing() || metrics() == nullptr) return;
     try {
-      auto readout =
-          std::make_unique<TensorReadout>(call_quietly(self.read_late, nb::make_tuple(tensor)));
+      nb::object started = call_quietly(self.read_late, nb::make_tuple(tensor));
+      if (started.is_none()) return;
+      auto readout = std::make_unique<TensorReadout>(std::move(started));
       if (Metrics* wanted = metrics()) self.session->set_metric(*wanted, name, std::move(readout));
     } catch (const Error& error) {
       self.session->trouble("device tensor",
@@ -198,6 +187,7 @@ void step(PySession& self, nb::handle work) {
           fmt::format("work \"{}\" must be finite and not negative, not {}", name, amount).c_str());
     }
     warn_of_unread(*self.session, numbers, "Give work as a number that the host has anyway.");
+    warn_of_unreduced(*self.session, numbers);
     self.tracker.step(numbers.values());
   }
   self.session->raise_errors();
@@ -205,6 +195,7 @@ void step(PySession& self, nb::handle work) {
 
 void log(PySession& self, nb::handle metrics) {
   const Numbers numbers(metrics, "metrics");
+  warn_of_unreduced(*self.session, numbers);
   self.tracker.log(numbers.values());
   if (numbers.on_device().empty()) return;
   if (self.session->observers().empty()) {
@@ -219,6 +210,7 @@ void log(PySession& self, nb::handle metrics) {
 void display(PySession& self, nb::handle metrics) {
   const Numbers numbers(metrics, "metrics");
   if (self.session->observers().empty()) return;
+  warn_of_unreduced(*self.session, numbers);
   Metrics shown;
   for (const auto& [name, number] : numbers.values()) self.session->set_metric(shown, name, number);
   start_readouts(self, numbers, [&] { return &shown; });
@@ -294,6 +286,13 @@ void bind_session(nb::module_& module) {
              self.session->set_step(number);
              self.session->observers().raise_error();
            })
+      .def("resume_at",
+           [](PySession& self, std::int64_t number) {
+             self.tracker.resume_at(number);
+             self.session->observers().raise_error();
+           })
+      .def_prop_ro("is_between_steps",
+                   [](const PySession& self) { return self.tracker.is_between_steps(); })
       .def_prop_ro("steps_ended", [](const PySession& self) { return self.session->steps_ended(); })
       .def("saved_windows", [](const PySession& self) { return self.session->saved_windows(); })
       .def("mark_as_logged", [](PySession& self) { self.session->mark_as_logged(); })

@@ -31,7 +31,6 @@ struct PySession {
   bool samples_lead = false;         // in its batches' shapes, as far as has been seen
   Session::Token gc_token = 0;
   bool gc_on_device = false;
-  Session::Token capture_token = 0;
   std::vector<Session::Token> compile_tokens;
 
   PyObject* engine = nullptr;    // of the backward pass in progress

@@ -18,6 +18,8 @@ namespace nb = nanobind;
 struct Torch {
   nb::object tensor_type;
   nb::object is_grad_enabled;
+  nb::object is_forward_grad_enabled;
+  nb::object current_graph_task;  // -1 outside a backward pass
   nb::object set_eval_frame;
 };
 Torch& torch();

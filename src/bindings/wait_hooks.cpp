@@ -15,7 +15,7 @@ nb::object wait_in_phase(PySession& owner, Session::Token token, const HookCall&
   return finish_call(owner, std::move(result), [&] {
     const Nanos now = monotonic_ns();
     if (waits) owner.session->end_wait(now, failed);
-    owner.session->leave(token, now);
+    token != 0 ? owner.session->leave(token, now) : owner.session->mark_device(now);
   });
 }
 
@@ -88,6 +88,16 @@ nb::object hook_root(nb::handle root, bool keeps_graph) {
 nb::object communication(PySession* owner, const HookCall& call) {
   if (owner == nullptr) return call.proceed();
   return wait_in_phase(*owner, owner->tracker.communication_begin(), call);
+}
+
+// The options come last.
+nb::object collective(PySession* owner, const HookCall& call) {
+  static const nb::handle async_op = interned("asyncOp");
+  if (owner == nullptr) return call.proceed();
+  const nb::handle by_name = call.keyword("opts");
+  const nb::handle options = by_name.is_valid() ? by_name : call.last_positional();
+  return attribute_or_null(options, async_op).is(Py_True) ? call.proceed()
+                                                          : communication(owner, call);
 }
 
 nb::object wait_within(PySession* owner, const HookCall& call) {

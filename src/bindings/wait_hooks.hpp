@@ -8,6 +8,9 @@ namespace stepscope::bindings {
 // Work.wait(), which is `communication` unless it is inside a pass.
 nb::object communication(PySession* owner, const HookCall& call);
 
+// A ProcessGroup's collective. A blocking one may return no Work, and queue its kernel right here.
+nb::object collective(PySession* owner, const HookCall& call);
+
 // A wait that stays part of its phase.
 nb::object wait_within(PySession* owner, const HookCall& call);
 

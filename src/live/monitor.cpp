@@ -50,8 +50,12 @@ class Monitor final : public StepListener {
   void on_step_ending(Nanos now) override {
     if (!watchdog_) return;
     if (stacks_) stacks_->set_training_thread(::pthread_self());
-    if (slow_steps_.on_step_ending(now)) windows_.note_slow_step(now);
+    if (slow_steps_.on_step_ending(now)) windows_.note_slow_step(session_.steps_ended());
     if ((session_.ended_step().flags & format::kProfiled) != 0) watchdog_->wake();
+  }
+
+  void on_step_timed(const DeviceStep& step) override {
+    if (watchdog_ && slow_steps_.on_step_timed(step)) windows_.note_slow_step(step.ordinal);
   }
 
   void on_next_step() override { windows_.on_next_step(); }

@@ -22,11 +22,11 @@ UnplannedWindows::UnplannedWindows(Session& session, UnplannedEngines engines,
       mailbox_(mailbox),
       automatic_left_(environment_flag(variable::kAutoCapture, true) ? kMostAutomatic : 0) {}
 
-void UnplannedWindows::note_slow_step(Nanos now) {
+void UnplannedWindows::note_slow_step(std::uint32_t ordinal) {
   has_caught_ = is_open_;
   if (slow_.size() == kRecurrences) slow_.pop_front();
-  slow_.push_back(session_.steps_ended());
-  if (driver_ || automatic_left_ == 0 || now < next_automatic_ns_) return;
+  slow_.push_back(ordinal);
+  if (driver_ || automatic_left_ == 0 || monotonic_ns() < next_automatic_ns_) return;
   automatic_is_due_ = slow_.size() == kRecurrences && slow_.back() - slow_[0] <= kRecurrenceSpan;
 }
 

@@ -56,8 +56,8 @@ class UnplannedWindows final : WindowDriver::Client {
 
   UnplannedWindows(Session& session, UnplannedEngines engines, CaptureMailbox& mailbox);
 
-  // The step that is ending was slow, and nothing says why.
-  void note_slow_step(Nanos now);
+  // A recent step was slow, and nothing says why.
+  void note_slow_step(std::uint32_t ordinal);
 
   // As a StepListener's.
   void on_next_step();

@@ -17,6 +17,7 @@ struct DeviceMemory {
   std::optional<std::int64_t> peak = {};
   std::optional<std::int64_t> retries = {};
   std::optional<std::int64_t> total = {};
+  std::optional<std::int64_t> unusable = {};  // held outside the allocator, or lost to fragments
   std::vector<std::pair<std::string, double>> gauges = {};  // whole metrics, from other drivers
 };
 

@@ -14,7 +14,12 @@ MemorySample blank_sample(std::string_view place, Nanos now, std::int64_t step) 
   MemorySample sample{
       now,           step, {}, kUnknownAmount, kUnknownAmount, kUnknownAmount, kUnknownAmount,
       kUnknownAmount};
-  place.copy(sample.place.data(), sample.place.size());
+  // A long name keeps its index: "openreg:1" becomes "openre:1".
+  const std::string_view index = place.substr(std::min(place.find(':'), place.size()));
+  const std::size_t room = sample.place.size() - std::min(index.size(), sample.place.size());
+  const std::size_t kind =
+      place.copy(sample.place.data(), std::min(room, place.size() - index.size()));
+  index.copy(sample.place.data() + kind, sample.place.size() - kind);
   return sample;
 }
 
@@ -84,7 +89,10 @@ void MemorySampler::sample_devices(Nanos now) {
       sample.beside = device.reserved.value_or(kUnknownAmount);
       sample.retries = device.retries.value_or(kUnknownAmount);
       // Between steps little is allocated. What runs out is the room above a step's peak.
-      if (device.total) sample.headroom = *device.total - device.peak.value_or(sample.used);
+      if (device.total) {
+        sample.headroom = std::max<std::int64_t>(
+            *device.total - device.unusable.value_or(0) - device.peak.value_or(sample.used), 0);
+      }
       const std::lock_guard lock(mutex_);
       waiting_.push_back(sample);
     }

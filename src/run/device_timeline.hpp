@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -11,7 +12,7 @@
 
 namespace stepscope {
 
-// Timing events on an accelerator's current stream. Nothing here may wait for the device.
+// Timing events on one stream of an accelerator. Nothing here may wait for the device.
 class DeviceEvents {
  public:
   // Slots count up from 0 and are reused.
@@ -21,6 +22,12 @@ class DeviceEvents {
   virtual void record(Slot slot) = 0;
   virtual bool has_completed(Slot slot) = 0;
   virtual Nanos elapsed(Slot from, Slot to) = 0;  // Both have completed.
+
+  // Whether the calling thread's current stream is being captured into a graph.
+  virtual bool is_capturing() = 0;
+
+  // Moves later events to the current stream. Returns whether that is another one.
+  virtual bool follow_current_stream() = 0;
 };
 
 inline void add_value(std::vector<format::Value>& totals, NameId name, Nanos ns) {
@@ -29,37 +36,52 @@ inline void add_value(std::vector<format::Value>& totals, NameId name, Nanos ns)
   total->number += static_cast<double>(ns);
 }
 
-// How long the device took over each phase: an event is queued at every change of phase, and
-// read once the device has passed it. The time between two events includes the device's waiting,
-// so `data` here is how long it was starved. Whatever DeviceEvents throws passes through.
+// A step as the device took it, in nanoseconds. The waits for other ranks are parts of the phases.
+struct DeviceStep {
+  std::uint32_t ordinal;
+  std::span<const format::Value> phases;
+  std::span<const format::Value> waits;
+};
+
+// How long the device took over each phase: an event, a "mark", is queued at every change of
+// phase, and read once the device has passed it. The time between two marks includes the device's
+// waiting, so `data` here is how long it was starved. Whatever DeviceEvents throws passes through.
+//
+// Invariant: all marks of a timed step are on one stream, so they complete in order, and only the
+// step's last one needs to be asked.
 class DeviceTimeline {
  public:
-  // Beyond these, a step goes without device times.
-  static constexpr std::size_t kMaxMarksPerStep = 2048;
-  static constexpr std::size_t kMaxMarksInFlight = 16384;
+  // Beyond this, the rest of a step is `other`.
+  static constexpr std::size_t kMaxMarksPerStep = 16384;
+  // While so many wait for the device, steps go without device times.
+  static constexpr std::size_t kMaxMarksInFlight = 2 * kMaxMarksPerStep;
 
-  // The waits are parts of the phases.
-  using Sink = std::function<void(std::uint32_t ordinal, std::span<const format::Value> phases,
-                                  std::span<const format::Value> waits)>;
+  using Sink = std::function<void(const DeviceStep&)>;
 
   // Timing begins with the step after the next end_step().
   DeviceTimeline(std::unique_ptr<DeviceEvents> events, Sink sink)
       : events_(std::move(events)), sink_(std::move(sink)) {}
 
-  void change_phase(NameId phase, Nanos now, bool waiting = false);
+  void change_phase(NameId phase, Nanos now, bool waiting);
   void recharge_as_eval(Nanos since);
+
+  // A mark that was made at this very `now` serves as the step's end.
   void end_step(std::uint32_t ordinal, NameId phase, Nanos now);
 
-  // Hands the steps that the device has finished to the sink.
-  void collect();
+  // Hands all steps that the device has finished to the sink.
+  void collect() { collect_all_but(0); }
 
-  // The device is not touched while a graph is being captured.
-  void set_capturing(bool capturing) {
-    capturing_ = capturing;
-    whole_ = false;
-  }
+  // Whether the step in progress will get device times, and how many ended ones wait for theirs.
+  bool times_this_step() const { return timed_ && !is_capturing(); }
+  std::size_t steps_in_flight() const { return ended_.size(); }
 
-  std::uint64_t steps_over_limit() const { return steps_over_limit_; }
+  // No event is touched while a graph is being captured. A capture that nobody announces here, such
+  // as a C++ library's, is noticed before the next mark.
+  void set_capturing(bool capturing) { announced_capture_ = capturing; }
+  bool is_capturing() const { return announced_capture_ || noticed_capture_; }
+
+  std::uint64_t steps_cut_short() const { return steps_cut_short_; }
+  std::uint64_t steps_without_room() const { return steps_without_room_; }
 
  private:
   struct Mark {
@@ -70,22 +92,35 @@ class DeviceTimeline {
   };
   struct EndedStep {
     std::uint32_t ordinal;
-    std::size_t marks;  // The next mark after these is its end.
-    bool whole;
+    std::size_t marks;  // If it is timed, the next mark after these is its end.
+    bool timed;
   };
 
+  bool may_touch_events();
+  void choose_stream(int authority);
   void add_mark(NameId phase, Nanos now, bool waiting);
+  void collect_all_but(std::size_t newest);
   void report(const EndedStep& step);
+  void pace_reading(Nanos first_reading_ns, Nanos now);
 
   std::unique_ptr<DeviceEvents> events_;
   Sink sink_;
   std::deque<Mark> marks_;
   std::deque<EndedStep> ended_;
   std::size_t open_marks_ = 0;  // the last of marks_, of the step in progress
-  std::size_t completed_ = 0;   // the first of marks_, known to be done
-  bool whole_ = false;          // whether the step in progress has had all its marks
-  bool capturing_ = false;
-  std::uint64_t steps_over_limit_ = 0;
+  bool timed_ = false;          // the step in progress
+  bool announced_capture_ = false;
+  bool noticed_capture_ = false;
+
+  int authority_ = 0;       // the highest of the phases of the step in progress
+  int last_authority_ = 0;  // the same of the step before
+
+  bool has_read_ = false;  // in this collection
+  Nanos last_reading_ns_ = 0;
+  Nanos next_reading_ns_ = 0;
+
+  std::uint64_t steps_cut_short_ = 0;
+  std::uint64_t steps_without_room_ = 0;
   std::vector<DeviceEvents::Slot> free_slots_;
   std::vector<format::Value> phases_;
   std::vector<format::Value> waits_;

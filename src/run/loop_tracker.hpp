@@ -44,9 +44,9 @@ class LoopTracker {
   // The first step begins, and the observers with it: now, or if automatic, when it does.
   void begin(std::vector<std::shared_ptr<Observer>> observers);
 
-  // Around making a loader's iterator, and around each next().
+  // Around making a loader's iterator, and around each next(). `iterator` is null for the first.
   enum class Fetched { kBatch, kIterator, kNothing };
-  Token fetch_begin();
+  Token fetch_begin(const void* iterator);
   void fetch_end(Token token, Fetched what, BatchSize size, const LoaderInfo* loader);
 
   // Whether a module that is called now is a root.
@@ -59,16 +59,21 @@ class LoopTracker {
   void backward_end(Token token);
 
   // An update is reported after its end, and only if it was the outermost and did not raise.
+  // The second returns whether the update ends a step.
   Token optimizer_begin();
-  void optimizer_stepped(StepAnchor::Id optimizer);
+  bool optimizer_stepped(StepAnchor::Id optimizer);
+  void note_unseen_work() { has_worked_ = true; }
   StepAnchor& anchor() { return anchor_; }
 
-  // While a CUDA graph is captured nothing runs, so an update only marks the graph as a step.
-  Token capture_begin();
-  void capture_end(const void* graph, Token token);
+  // While a graph is captured nothing runs, so an update only marks the graph as a step.
+  void capture_begin();
+  void capture_end(const void* graph);
+
+  // Inside a pass or an update, a replay is part of that. Elsewhere it needs a phase.
+  bool wants_replay() const;
   void replayed(const void* graph);
 
-  // checkpoint, compile, data or replay.
+  // checkpoint, compile, data, or a replay's.
   Token phase_begin(NameId phase);
 
   // A framework's whole loop of evaluation.
@@ -80,9 +85,13 @@ class LoopTracker {
   Token communication_begin();
 
   // Any such wait, in whatever phase. As Session::begin_wait().
-  bool wait_begin() {
-    return started_ && session_.on_training_thread() && session_.begin_wait(monotonic_ns(), false);
-  }
+  bool wait_begin();
+
+  // A framework has loaded a checkpoint, and passed over the batches that came before it.
+  void resume_at(std::int64_t step);
+
+  // Whether the last step is over, and nothing of a next one has been trained.
+  bool is_between_steps() const;
 
   // The script's own calls. Its first step() replaces automatic steps from then on.
   void prepare_user_phase();
@@ -97,21 +106,25 @@ class LoopTracker {
 
  private:
   // From one fetch to the next, or to the end of a step. It was evaluation if it held inference
-  // and no training.
+  // and no training, and that was not a teacher's.
   struct Batch {
     std::optional<PhaseStack::Mark> start;  // nothing without a fetch
     BatchSize size;
     std::optional<LoaderInfo> loader;
+    const void* iterator = nullptr;  // of its first fetch
     bool opened_loader = false;
     bool delivered = false;
     bool inferred = false;
+    bool validated = false;  // A module that has been trained ran in eval mode.
     bool trained = false;
   };
 
   void start();
   Nanos note_activity();
   void note_training();
-  bool close_batch(Nanos now);
+  bool is_evaluation(const Batch& batch, const void* next_iterator);
+  bool close_batch(Nanos now, const void* next_iterator = nullptr);
+  bool continues_update() const;
   void end_step(Nanos now, NamedNumbers work = {});
 
   Session& session_;
@@ -126,6 +139,9 @@ class LoopTracker {
   Batch batch_;
   bool fetching_ = false;
   bool after_eval_batch_ = false;
+  const void* eval_iterator_ = nullptr;  // of the last batch, if that was evaluation
+  bool opened_loader_ = false;           // in this step
+  std::optional<std::uint32_t> last_inferring_step_;
   std::optional<LoaderInfo> step_loader_;
   std::optional<LoaderInfo> written_loader_;
 
@@ -135,7 +151,13 @@ class LoopTracker {
 
   StepAnchor anchor_;
   bool step_after_backward_ = false;
-  bool capturing_ = false;
+  bool has_worked_ = false;     // in this step, on anything but updates
+  bool has_gradients_ = false;  // from a backward pass in this step
+  bool had_gradients_ = false;  // in the step before
+  int further_updates_ = 0;     // that have followed that step's
+  int device_waits_ = 0;        // in this step
+  int captures_ = 0;            // that are open; one class of graph may wrap another
+  Token capture_token_ = 0;
   StepAnchor::Id captured_optimizer_ = nullptr;
   std::unordered_map<const void*, StepAnchor::Id> graph_optimizers_;
 };

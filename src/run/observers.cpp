@@ -58,6 +58,7 @@ void Observers::fail(const std::exception_ptr& error) {
 }
 
 void Observers::end(bool failed) {
+  stop_awaiting_device();
   if (!delivering_) {
     wait_for_late(failed ? kPatienceAfterFailure : kPatienceAtEnd);
     release();
@@ -88,14 +89,35 @@ bool Observers::wants_step_in_progress() {
   return std::find(audience_->begin(), audience_->end(), true) != audience_->end();
 }
 
-void Observers::step_ended(std::uint32_t ordinal, Info info, Metrics& metrics) {
+void Observers::step_ended(std::uint32_t ordinal, Info info, Metrics& metrics, bool awaits_device) {
   if (!audience_) return;
   queue_.push_back({&Observer::on_step_end,
                     std::move(info),
                     {metrics.known, std::exchange(metrics.late, {})},
                     std::move(*audience_),
                     ordinal,
-                    true});
+                    true,
+                    awaits_device});
+}
+
+void Observers::step_timed(const DeviceStep& step) {
+  tell_listeners([&](StepListener& listener) { listener.on_step_timed(step); });
+  for (Notice& notice : queue_) {
+    if (notice.ordinal > step.ordinal) return;
+    notice.awaits_device = false;
+    if (notice.ordinal != step.ordinal) continue;
+    Info& info = notice.info;
+    info.duration_ns = 0;
+    info.phases.clear();
+    for (const auto& [name, ns] : step.phases) {
+      info.phases.emplace_back(session_.name_of(static_cast<NameId>(name)), ns);
+      info.duration_ns += info.phases.back().second;
+    }
+  }
+}
+
+void Observers::stop_awaiting_device() {
+  for (Notice& notice : queue_) notice.awaits_device = false;
 }
 
 Metrics* Observers::held_metrics() {
@@ -127,8 +149,10 @@ void Observers::release_queue() {
 // An observer may log, step or close the run, so nothing here is held across a call of one.
 void Observers::deliver() {
   if (std::exchange(delivering_, true)) return;
-  while (!queue_.empty() && !queue_.front().held &&
-         collect_late(queue_.front(), queue_.size() > kMostNoticesWaiting)) {
+  while (!queue_.empty() && !queue_.front().held) {
+    const bool give_up = queue_.size() > kMostNoticesWaiting;
+    if (queue_.front().awaits_device && !give_up) break;
+    if (!collect_late(queue_.front(), give_up)) break;
     Notice notice = std::move(queue_.front());
     queue_.pop_front();
     notice.info.metrics.reserve(notice.metrics.known.size());

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "format/records.hpp"
+#include "run/device_timeline.hpp"
 #include "stepscope/observer.hpp"
 #include "stepscope/run.hpp"
 
@@ -48,6 +49,9 @@ class StepListener {
 
   // What it logs still goes with the step.
   virtual void on_step_ending(Nanos /*now*/) {}
+
+  // Later, for a step that ended with kAwaitsDevice, unless the device fails.
+  virtual void on_step_timed(const DeviceStep& /*step*/) {}
 
   // After a step has ended, at the first moment at which torch's ranges allow it.
   virtual void on_next_step() {}
@@ -101,7 +105,14 @@ class Observers {
   void forget_who_wants() { audience_.reset(); }
 
   // Until release(), metrics can be added to the step.
-  void step_ended(std::uint32_t ordinal, Info info, Metrics& metrics);
+  void step_ended(std::uint32_t ordinal, Info info, Metrics& metrics, bool awaits_device);
+
+  // A step that awaits the device is held back until its times there replace the host's.
+  void step_timed(const DeviceStep& step);
+  bool awaits_device() const {
+    return std::ranges::count(queue_, true, &Notice::awaits_device) > 0;
+  }
+  void stop_awaiting_device();
 
   // Those of the step that ended last, if someone wants it and it has not been released.
   Metrics* held_metrics();
@@ -124,6 +135,7 @@ class Observers {
     Audience audience = {};  // empty for all
     std::optional<std::uint32_t> ordinal = {};
     bool held = false;
+    bool awaits_device = false;
   };
 
   template <typename Work>

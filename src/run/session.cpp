@@ -4,8 +4,8 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <bit>
 #include <stdexcept>
+#include <thread>
 
 #include "format/layout.hpp"
 
@@ -52,6 +52,12 @@ Session::Session(SessionOptions options)
         if (troubles_->report(kDiskTopic, message)) recorder_.ring().set_trouble(message);
       }),
       owner_(__builtin_thread_pointer()),
+      device_(
+          std::move(options_.find_device), [this](const DeviceStep& step) { on_device_step(step); },
+          [this](std::string_view error) {
+            observers_.stop_awaiting_device();
+            trouble("device", fmt::format("device times stop at step {}: {}", step_, error));
+          }),
       step_(options_.first_step),
       step_start_(monotonic_ns()),
       stack_(recorder_.ring(), step_start_) {
@@ -117,50 +123,32 @@ void Session::note_unwinding(const void* exception) noexcept {
   if (std::exchange(exception_, exception) != exception) exception_phase_ = stack_.current();
 }
 
-// DeviceEvents may run Python, and so the collector, whose phase must not come back in here.
-template <typename Work>
-void Session::with_device(Work&& work) noexcept {
-  if (std::exchange(device_busy_, true)) return;
-  try {
-    work();
-  } catch (const std::exception& error) {
-    device_.reset();
-    options_.find_device = nullptr;
-    trouble("device", fmt::format("device times stop at step {}: {}", step_, error.what()));
+void Session::on_device_step(const DeviceStep& step) {
+  if (!is_live()) return;
+  recorder_.write_values(Kind::kDevicePhases, step.ordinal, step.phases);
+  recorder_.write_values(Kind::kDeviceWaits, step.ordinal, step.waits);
+  observers_.step_timed(step);
+}
+
+// With `waits`, the device gets time to finish the steps in its queue for as long as it advances.
+void Session::close_device(bool waits) {
+  constexpr Nanos kPatience = 2 * kSecond;
+  const Nanos latest = monotonic_ns() + 15 * kPatience;
+  std::size_t in_flight = SIZE_MAX;
+  Nanos deadline = 0;
+  for (device_.collect(); waits && device_.steps_in_flight() > 0; device_.collect()) {
+    const Nanos now = monotonic_ns();
+    if (std::exchange(in_flight, device_.steps_in_flight()) > device_.steps_in_flight())
+      deadline = std::min(now + kPatience, latest);
+    if (now > deadline || device_.is_capturing()) break;
+    wait([] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
   }
-  device_busy_ = false;
-}
-
-void Session::mark_device(Nanos now) noexcept {
-  with_device([&] { device_->change_phase(stack_.current(), now); });
-}
-
-void Session::advance_device(Nanos now) {
-  constexpr std::uint32_t kSearchPeriod = 1024;
-  const bool search = std::has_single_bit(ordinal_) || ordinal_ % kSearchPeriod == 0;
-  if (!device_ && !(search && options_.find_device && !capturing_)) return;
-  with_device([&] {
-    if (!device_) {
-      auto events = options_.find_device();
-      if (!events) return;
-      device_ = std::make_unique<DeviceTimeline>(
-          std::move(events), [this](std::uint32_t ordinal, auto phases, auto waits) {
-            recorder_.write_values(Kind::kDevicePhases, ordinal, phases);
-            recorder_.write_values(Kind::kDeviceWaits, ordinal, waits);
-          });
-    }
-    device_->end_step(ordinal_ - 1, stack_.current(), now);
-  });
+  for (const std::string& note : device_.close()) recorder_.write_note(note);
 }
 
 void Session::recharge_as_eval(const PhaseStack::Mark& since, Nanos now) {
   stack_.recharge_as_eval(since, now);
-  if (device_) with_device([&] { device_->recharge_as_eval(since.time); });
-}
-
-void Session::set_capturing(bool capturing) {
-  capturing_ = capturing;
-  if (device_) device_->set_capturing(capturing);
+  device_.recharge_as_eval(since.time);
 }
 
 bool Session::begin_wait(Nanos now, bool on_device) noexcept {
@@ -169,12 +157,14 @@ bool Session::begin_wait(Nanos now, bool on_device) noexcept {
   wait_phase_ = stack_.current();
   recorder_.ring().set_moved(now);
   recorder_.ring().set_flag(format::kWaiting, true);
-  if (device_ && on_device) with_device([&] { device_->change_phase(wait_phase_, now, true); });
+  waits_on_device_ = on_device;
+  if (on_device) mark_device(now);
   return true;
 }
 
 void Session::end_wait(Nanos now, bool failed) {
   const auto start = std::exchange(wait_start_, std::nullopt);
+  waits_on_device_ = false;
   if (!is_live() || !start) return;
   EventRing& ring = recorder_.ring();
   if (failed) ring.set_flag(format::kWaitFailed, true);
@@ -217,6 +207,7 @@ void Session::end_step(Nanos now, NamedNumbers work) {
   stack_.charge(now);
   stack_.take_totals(phases_);
   if (open_windows_ > 0) flags_ |= format::kProfiled;
+  if (device_.times_this_step()) flags_ |= format::kAwaitsDevice;
   recorder_.write_step({step_, step_start_, ordinal_, flags_, 0, 0}, phases_, scratch_.known);
   write_step_extras();
   step_start_ = now;
@@ -240,7 +231,8 @@ void Session::end_step(Nanos now, NamedNumbers work) {
   metrics_.late.clear();
   unannounced_ = true;
   if (troubles_->has_notes()) write_notes();
-  advance_device(now);
+  device_.end_step(ordinal_ - 1, stack_.current(), now);
+  if (device_.is_running() && device_.steps_in_flight() == 0) observers_.stop_awaiting_device();
 }
 
 void Session::write_step_extras() {
@@ -265,7 +257,8 @@ void Session::describe_step_to_observers() {
       info.phases.back().second += time.ns();
       info.duration_ns += time.ns();
     }
-    observers_.step_ended(ordinal_, std::move(info), metrics_);
+    observers_.step_ended(ordinal_, std::move(info), metrics_,
+                          (flags_ & format::kAwaitsDevice) != 0);
   }
   observers_.forget_who_wants();
 }
@@ -314,11 +307,14 @@ std::int64_t Session::step_at_hand() {
 void Session::display(Metrics metrics) {
   if (!is_live()) return;
   open();
+  if (observers_.awaits_device()) device_.collect();
   observers_.display(step_at_hand(), std::move(metrics));
 }
 
 void Session::checkpoint(const fs::path& path) {
-  if (is_live()) observers_.checkpoint(step_at_hand(), path);
+  if (!is_live()) return;
+  if (observers_.awaits_device()) device_.collect();
+  observers_.checkpoint(step_at_hand(), path);
 }
 
 void Session::write_window(format::WindowRecord& window) {
@@ -368,17 +364,11 @@ void Session::raise_errors() {
 void Session::close(const Ending& ending) {
   if (!is_live() || std::exchange(closing_, true)) return;
   failed_ = ending.outcome == Outcome::kFailed;
+  close_device(!failed_ && (ending.exiting || observers_.awaits_device()));
   observers_.end(failed_);
   observers_.remove_listeners();
   kept_.clear();
   write_notes();
-  if (device_) with_device([&] { device_->collect(); });
-  if (device_ && device_->steps_over_limit() > 0) {
-    recorder_.write_note(fmt::format(
-        "{} steps have no device times: they changed phase more than {} times, or the device was "
-        "too far behind",
-        device_->steps_over_limit(), DeviceTimeline::kMaxMarksPerStep));
-  }
   if (ordinal_ > 0) recorder_.write_values(Kind::kFinalMetrics, ordinal_ - 1, metrics_.known);
   metrics_.late.clear();
   for (const NameId phase : {kEval, kCheckpoint}) {
@@ -389,9 +379,7 @@ void Session::close(const Ending& ending) {
   if (exception_ != nullptr) recorder_.ring().set_phase(exception_phase_);
   owner_ = nullptr;
   finished_ = ending.outcome == Outcome::kFinished;
-  device_.reset();
   options_.describe = nullptr;
-  options_.find_device = nullptr;
   recorder_.close(ending.outcome, ending.kind, ending.message);
   if (open_session()->get() == this) open_session()->reset();  // Our caller still holds us.
 }

@@ -11,7 +11,7 @@
 
 #include "record/fetch_board.hpp"
 #include "record/recorder.hpp"
-#include "run/device_timeline.hpp"
+#include "run/device_clock.hpp"
 #include "run/observers.hpp"
 #include "run/phase_stack.hpp"
 #include "run/setting.hpp"
@@ -31,7 +31,7 @@ struct SessionOptions {
   std::function<std::optional<Setting>()> describe = {};
 
   // Asked now and then until it returns something: events of the accelerator that is in use.
-  std::function<std::unique_ptr<DeviceEvents>()> find_device = {};
+  DeviceClock::Find find_device = {};
 
   // Runs something that waits for another thread. Python lets go of the GIL meanwhile.
   std::function<void(const std::function<void()>&)> wait = [](const auto& work) { work(); };
@@ -41,6 +41,7 @@ struct Ending {
   format::Outcome outcome = format::Outcome::kFinished;
   std::string kind = {};
   std::string message = {};
+  bool exiting = false;  // The process is, so no work can be held up any more.
 };
 
 // The recording behind a Run, in either language: steps, phases and metrics of this process.
@@ -102,7 +103,7 @@ class Session {
 
   Token enter(NameId name, Nanos now) noexcept {
     const Token token = stack_.enter(name, now);
-    if (device_) mark_device(now);
+    mark_device(now);
     return token;
   }
 
@@ -111,7 +112,12 @@ class Session {
   void leave(Token token, Nanos now) noexcept {
     if (token == 0 || !is_live()) return;
     stack_.leave(token, now);
-    if (device_) mark_device(now);
+    mark_device(now);
+  }
+
+  // Tells the device's clock of the phase that is open.
+  void mark_device(Nanos now) noexcept {
+    if (device_.is_running()) device_.change_phase(stack_.current(), now, waits_on_device_);
   }
 
   // An exception is leaving the innermost phase. If it ends the run, the report names that phase.
@@ -121,11 +127,12 @@ class Session {
   PhaseStack& stack() { return stack_; }
 
   void recharge_as_eval(const PhaseStack::Mark& since, Nanos now);
-  void set_capturing(bool capturing);
-  bool is_capturing() const { return capturing_; }
+  void set_capturing(bool capturing) { device_.set_capturing(capturing); }
+  bool is_capturing() const { return device_.is_capturing(); }
 
   // Around a wait for other ranks. Its time stays in the phase that is open, and is also recorded
-  // apart. If the first returns false, there must be no end.
+  // apart. If the first returns false, there must be no end. On the device, the wait lasts until
+  // the next mark after its end.
   bool begin_wait(Nanos now, bool on_device) noexcept;
   void end_wait(Nanos now, bool failed);
 
@@ -269,10 +276,8 @@ class Session {
   std::int64_t step_at_hand();
   void open_files();
   void give_up(std::string_view cause);
-  void mark_device(Nanos now) noexcept;
-  void advance_device(Nanos now);
-  template <typename Work>
-  void with_device(Work&& work) noexcept;
+  void on_device_step(const DeviceStep& step);
+  void close_device(bool waits);
 
   SessionOptions options_;
   std::shared_ptr<Troubles> troubles_;
@@ -286,9 +291,8 @@ class Session {
   int rank_ = 0;
   int world_size_ = 1;
 
-  std::unique_ptr<DeviceTimeline> device_;
-  bool device_busy_ = false;
-  bool capturing_ = false;
+  DeviceClock device_;
+  bool waits_on_device_ = false;
 
   std::int64_t step_;
   std::int64_t last_step_ = 0;

@@ -1,10 +1,9 @@
-"""torch.cuda's timing events and graphs, as their documentation and source describe them.
+"""What is particular to torch.cuda: cards with UUIDs that NVML knows, and an allocator's figures.
 
-The device is one queue. It runs behind the host by whatever `launch` has put on it, and every
-call that would synchronise, create a context, or disturb a capture fails the test.
+A call that would synchronise or create a context fails the test. Times, streams and graphs are
+tested on simulated_device.
 """
 
-import time
 from types import SimpleNamespace
 
 import torch
@@ -18,49 +17,28 @@ class FakeCuda:
         self.stats = {}
         for index in range(len(cards)):
             self.hold(index, 512 * (index == self.INDEX))
-        self.busy_until = 0
-        self.capturing = False
         self.frozen = False
-        self.events_made = 0
         self.violations = []
         device = self
 
         class Event:
             def __init__(self, enable_timing=False):
-                self.timed = enable_timing
-                device.events_made += 1
-                self.done_at = None
+                pass
 
             def record(self, stream=None):
                 device.require(stream == ("stream", device.INDEX), "an event on another device")
-                device.require(not device.capturing, "record during a capture")
-                self.done_at = max(time.monotonic_ns(), device.busy_until)
 
             def query(self):
-                device.require(not device.capturing, "query during a capture")
-                return not device.frozen and self.done_at <= time.monotonic_ns()
+                return not device.frozen
 
-            def elapsed_time(self, end):
-                device.require(self.timed, "elapsed_time of an event without timing")
-                device.require(self.query() and end.query(), "elapsed_time of unfinished events")
-                return (end.done_at - self.done_at) / 1e6
+            def elapsed_time(self, _end):
+                return 1.0
 
             def synchronize(self):
                 device.require(False, "a synchronisation")
 
-        class Graph:
-            def capture_begin(self):
-                device.capturing = True
-
-            def capture_end(self):
-                device.capturing = False
-
-            def replay(self):
-                device.launch(0.002)
-
         for name, value in {
             "Event": Event,
-            "CUDAGraph": Graph,
             "is_initialized": lambda: True,
             "device_count": lambda: len(cards),
             "memory_allocated": lambda index: 512 * (index == self.INDEX),
@@ -108,9 +86,3 @@ class FakeCuda:
         if not condition:
             self.violations.append(violation)
             raise RuntimeError(violation)
-
-    def launch(self, seconds):
-        self.busy_until = max(time.monotonic_ns(), self.busy_until) + int(seconds * 1e9)
-
-    def drain(self):
-        time.sleep(max(self.busy_until - time.monotonic_ns(), 0) / 1e9 + 0.001)

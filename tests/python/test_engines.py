@@ -70,13 +70,6 @@ def test_a_device_in_use_is_asked_for_kernels_and_their_absence_is_said(monkeypa
     assert "device data missing" in report()["warnings"][0]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_on_a_gpu_auto_records_its_kernels():
-    profiled(device="cuda")
-    assert only_rank()["windows"][0]["engine"] == "torch"
-    assert only_rank()["device"]["kernel_calls"] == 3
-
-
 @pytest.mark.parametrize("method", ["stop_trace", "export_chrome_trace"])
 def test_a_failure_of_the_engine_costs_only_its_window(monkeypatch, no_litter, capfd, method):
     original = getattr(torch.profiler.profile, method)

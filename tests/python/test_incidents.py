@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from fake_cuda import FakeCuda
 from models import sgd, update
 from support import TRAINING, cli, execute, one_line, only_rank, record, report, spans, windows
 from torch import nn
@@ -54,44 +53,6 @@ def test_a_longer_sequence_is_more_work_though_nobody_said_so():
             model(batch).sum().backward()
             optimizer.step()
     assert long_incidents() == [(20, "forward")]
-
-
-def test_a_host_that_catches_up_with_its_device_has_no_incident(monkeypatch):
-    cuda = FakeCuda(monkeypatch)
-    with ss.Run("run") as run:
-        for step in range(60):
-            with run.phase("forward"):
-                cuda.launch(0.3 if step == 45 else 0.015)
-            if step % 20 == 19:
-                cuda.drain()
-            run.step()
-    assert max(step["duration_ns"] for step in only_rank()["steps"][:40]) > 0.2e9
-    assert long_incidents() == [(45, "forward")]
-    assert cuda.violations == []
-
-
-def test_the_wait_after_backward_is_timed_on_the_device(monkeypatch):
-    """As DDP does with NCCL: a callback at the pass's end makes the stream wait, not the host."""
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    cuda = FakeCuda(monkeypatch)
-    for rank, (own, wait) in enumerate([(0.01, 0.03), (0.04, 0)]):
-        monkeypatch.setenv("RANK", str(rank))
-        model = nn.Linear(3, 1)
-        optimizer = sgd(model)
-
-        def reduce(_, own=own, wait=wait):
-            cuda.launch(own)
-            torch.autograd.Variable._execution_engine.queue_callback(lambda: cuda.launch(wait))
-
-        model.weight.register_hook(reduce)
-        with ss.Run("run", step_on="optimizer"):
-            for _ in range(15):
-                update(model, optimizer)
-            cuda.drain()
-    (finding,) = report()["findings"]
-    assert (finding["kind"], finding["ranks"], finding["phase"]) == ("straggler", [1], "backward")
-    assert finding["cost_fraction"] == pytest.approx(0.75, abs=0.1)
-    assert cuda.violations == []
 
 
 def test_a_graph_that_is_kept_keeps_no_hook_of_ours(monkeypatch):

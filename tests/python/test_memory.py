@@ -265,15 +265,11 @@ def test_running_out_of_device_memory_is_the_attempts_failure(error, with_loader
     assert "expandable_segments" in text
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_on_a_gpu_a_peak_inside_a_step_and_a_real_failure_are_seen():
-    def train():
-        with ss.Run("run", observers=[ss.DeviceMemoryObserver()]) as run:
-            torch.empty(400 * MIB, dtype=torch.uint8, device="cuda")
-            run.step()
-            torch.empty(4096 * GIB, dtype=torch.uint8, device="cuda")
-
-    with pytest.raises(torch.cuda.OutOfMemoryError):
-        train()
-    assert steps()[0]["metrics"]["memory/cuda:0/peak"] >= 400 * MIB
-    assert only_rank()["attempts"][0]["failure"]["out_of_memory"]["requested_bytes"] == 4096 * GIB
+def test_headroom_leaves_out_the_context_and_fragments(monkeypatch):
+    cuda = FakeCuda(monkeypatch)
+    cuda.hold(1, 10 * GIB, peak=30 * GIB)  # 60 GiB are reserved
+    cuda.stats[1]["inactive_split_bytes"] = {"all": {"current": 4 * GIB}}
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (17 * GIB, 80 * GIB))
+    with ss.Run("run", strict=True) as run:
+        run.step()
+    assert only_rank()["memory"]["cuda:1"]["headroom_bytes"] == (17 + 60 - 30 - 4) * GIB

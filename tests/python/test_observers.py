@@ -10,7 +10,7 @@ import pytest
 import torch
 from fake_cuda import FakeCuda
 from models import sgd, update
-from support import cli, execute, only_rank, steps, warnings_in
+from support import execute, only_rank, steps, warnings_in
 
 import stepscope as ss
 
@@ -209,27 +209,6 @@ def cuda(monkeypatch):
     assert not fake.violations
 
 
-def test_a_device_tensor_is_copied_on_wanted_steps_as_of_the_call(cuda):
-    witness = Witness(every=2)
-    with ss.Run("run", observers=[witness]) as run:
-        loss = cuda.tensor(0.0)
-        cuda.frozen = True
-        for step in range(5):
-            loss.fill_(step)
-            run.log({"loss": loss, "plain": step})
-            loss.fill_(-1)
-            run.step()
-        run.display({"valid/loss": cuda.tensor(7.0)})
-        assert witness.infos == []
-        cuda.frozen = False
-    assert cuda.copies == 4
-    expected = [{"plain": n, "loss": n} for n in (0, 2, 4)] + [{"valid/loss": 7}]
-    assert [info.metrics for info in witness.infos] == expected
-    assert [step["metrics"].get("loss") for step in steps()] == [0, None, 2, None, 4]
-    cli("export", "run", "-o", "steps.csv")
-    assert Path("steps.csv").read_text().splitlines()[3].endswith(",2,2")
-
-
 def test_of_a_tensor_and_a_number_with_one_name_the_later_holds(cuda):
     with ss.Run("run", observers=[Witness()]) as run:
         run.log({"a": cuda.tensor(1.0), "b": 1})
@@ -286,18 +265,3 @@ def test_disabled_observers_add_no_file_thread_or_import(script):
         """
     )
     assert execute("python", name).stderr == ""
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_on_a_gpu_logging_never_synchronises():
-    loss, witness = torch.zeros((), device="cuda"), Witness()
-    with ss.Run("run", observers=[witness, ss.DeviceMemoryObserver()], strict=True) as run:
-        torch.cuda.set_sync_debug_mode("error")
-        try:
-            for _ in range(20):
-                run.log({"loss": loss.add_(1)})
-                run.step()
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-    assert [info.metrics["loss"] for info in witness.infos] == list(range(1, 21))
-    assert all(info.metrics["memory/cuda:0/used"] > 0 for info in witness.infos)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import importlib
-import sys
 
-from .. import _notices
-from .._hooks import device
+from .. import _accelerator, _notices
 from . import bridge, foreign
 from .npu import NpuEngine
 from .request import Request
@@ -72,10 +70,10 @@ class Engines:
         if request.engine in {"native", "npu"}:
             return request.engine, None
         if request.activities is None:
-            accelerator = self._accelerator()
+            accelerator = self._kind_in_use()
         else:
             asked = sorted(request.activities - {"cpu"})
-            accelerator = next((kind for kind in asked if _is_present(kind)), None)
+            accelerator = next(filter(None, map(_present, asked)), None)
             if asked and accelerator is None:
                 _notices.notice(
                     "no device",
@@ -88,18 +86,20 @@ class Engines:
             return "npu", accelerator
         return "torch" if accelerator or request.needs_profiler() else "native", accelerator
 
-    def _accelerator(self) -> str | None:
-        for kind, _ in device.started_kinds():
-            return kind
+    def _kind_in_use(self) -> str | None:
+        if backend := _accelerator.started():
+            return backend.kind
         # A window that opens before the job has done anything cannot wait to see what it uses.
         if self._may_start_device or not _notices.has_trained():
-            return next((kind for kind in device.KINDS if _is_present(kind)), None)
+            return next(
+                (each.kind for each in _accelerator.backends() if each.device_count()), None
+            )
         return None
 
 
-def _is_present(kind: str) -> bool:
-    # Not is_available(): that starts CUDA's driver.
-    api = getattr(sys.modules["torch"], kind, None)
-    if api is None or not hasattr(api, "device_count"):
-        return kind not in device.KINDS  # torch.profiler will know.
-    return bool(api.device_count() > 0)
+def _present(activity: str) -> str | None:
+    """The kind of accelerator that serves an activity, if there is one."""
+    if activity == "privateuse1":
+        return activity  # torch.profiler will know.
+    backend = _accelerator.named(activity)
+    return backend.kind if backend and backend.device_count() else None

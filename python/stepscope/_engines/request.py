@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .. import _arguments, _core
+from .. import _accelerator, _arguments, _core
 
 LEVELS = ("level0", "level1", "level2")
 
@@ -67,7 +67,7 @@ class Request:
                 self.configured_activities.append(item)
             for activity in item if isinstance(item, dict) else [item]:
                 name = str(getattr(activity, "name", activity)).lower()
-                if name not in _ACTIVITIES:
+                if name not in _ACTIVITIES and not _accelerator.named(name):
                     raise ValueError(
                         'activities must hold ProfilerActivity members, or names such as "cpu" '
                         f'and "cuda", not {activity!r}'

@@ -26,7 +26,8 @@ class TorchEngine(foreign.Engine):
         self.records_device = accelerator is not None
 
     def _prepare(self) -> None:
-        profiler = sys.modules["torch"].profiler
+        # Not torch.profiler's own names, which torch_npu's transfer_to_npu replaces.
+        profiler = sys.modules["torch.profiler.profiler"]
         members = {
             name.lower(): each for name, each in profiler.ProfilerActivity.__members__.items()
         }

@@ -11,11 +11,12 @@ from .. import _core
 from .._startup._stepscope_imports import after_import
 from . import frameworks, places
 from .patches import Patches
+from .trainings import Trainings
 
 _patches: Patches | None = None
 
 
-def install(trouble: Callable[[str, str], None]) -> None:
+def install(trouble: Callable[[str, str], None], next_training: Callable[[int], None]) -> None:
     """``trouble(topic, message)`` is told of a hook that this torch has no place for."""
     global _patches  # noqa: PLW0603
     if _patches is not None:
@@ -31,7 +32,8 @@ def install(trouble: Callable[[str, str], None]) -> None:
     collection = _core.hook("collection")
     gc.callbacks.append(collection)
     patches.on_undo(lambda: gc.callbacks.remove(collection) if collection in gc.callbacks else None)
-    for module, what, place in places.PLACES + frameworks.PLACES:
+    trainings = ("torch", "new trainings", Trainings(next_training).place)
+    for module, what, place in [*places.PLACES, trainings, *frameworks.PLACES]:
         patches.on_undo(after_import(module, functools.partial(attach, what, place)))
 
 

@@ -1,14 +1,9 @@
-"""The optimizer's step hooks. They are Python, because Dynamo traces them with a compiled step.
-
-Traced, a native call would break the graph. So there they only assign to an attribute, which
-Dynamo does after the graph has run, and which the core notices.
-"""
+"""Hooks around the updates of optimizers, and of what stands in for them."""
 
 from __future__ import annotations
 
 import sys
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 
 from .. import _core
@@ -16,60 +11,56 @@ from .patches import Patches
 
 
 class _Assigned:
-    begin: object
-    end: object
+    optimizer: object
 
 
 _assigned = _Assigned()
-_begin = _core.hook("optimizer_begin")
-_end = _core.hook("optimizer_end")
-_announce = _core.hook("announce")
-_once = Patches()
+_updated = _core.hook("updated")
 _being_traced: Callable[[], bool] = bool
-_core.watch_assignments(_assigned, "begin", _begin)
-_core.watch_assignments(_assigned, "end", _core.hook("optimizer_end_in_graph"))
-
-
-def _before_step(optimizer: object, _args: object, _kwargs: object) -> None:
-    if _being_traced():
-        _assigned.begin = optimizer
-    else:
-        _begin(optimizer, sys._getframe(1))
+_core.watch_assignments(_assigned, "optimizer", _core.hook("updated_in_graph"))
 
 
 def _after_step(optimizer: object, _args: object, _kwargs: object) -> None:
-    if _being_traced():
-        _assigned.end = optimizer
-    elif _end(optimizer):
-        _announce_after_range()
+    """Sees the updates that Dynamo has made part of a graph, and so no call of step() shows.
 
-
-def _announce_after_range() -> None:
-    """Lets a window open or close as soon as torch's range around the step has ended.
-
-    Inside it, the range would belong to two windows, and torch.profiler would end it in memory
-    that it has freed. If the range never ends, as in compiled code, the next hook catches up.
+    Traced, a native call would break the graph. So there this only assigns to an attribute, which
+    Dynamo does after the graph has run, and which the core notices.
     """
-    _once.undo()
-    packet = sys.modules["torch"].ops.profiler._record_function_exit
-    end_range = packet._RecordFunction
-    thread = threading.get_ident()
+    if _being_traced():
+        _assigned.optimizer = optimizer
+    else:
+        _updated(optimizer)
 
-    def end_and_announce(record: object) -> None:
-        end_range(record)
-        if threading.get_ident() == thread:
-            _once.undo()
-            _announce()
 
-    _once.replace(packet, "_RecordFunction", end_and_announce)
+def _family_of(base: type) -> Iterator[type]:
+    yield base
+    for child in type.__subclasses__(base):
+        yield from _family_of(child)
 
 
 def place(patches: Patches, torch: ModuleType) -> None:
     global _being_traced  # noqa: PLW0603
     _being_traced = torch.compiler.is_dynamo_compiling
-    optimizer = sys.modules["torch.optim.optimizer"]
-    patches.on_undo(optimizer.register_optimizer_step_pre_hook(_before_step).remove)
-    patches.on_undo(optimizer.register_optimizer_step_post_hook(_after_step).remove)
-    patches.on_undo(_once.undo)
-    # Not its step(), which Dynamo can trace if scaling is off. This reads a tensor, so it cannot.
-    patches.wrap(torch.amp.GradScaler, "_maybe_opt_step", "scaler_step")
+    optimizers = sys.modules["torch.optim.optimizer"]
+    patches.on_undo(optimizers.register_optimizer_step_post_hook(_after_step).remove)
+
+    def hook_classes(optimizer: object = None) -> None:
+        for each in [type(optimizer)] if optimizer else _family_of(optimizers.Optimizer):
+            # torch wraps a class's step() in its own hooks when the first instance is made.
+            if getattr(getattr(each, "step", None), "hooked", False):
+                patches.wrap_if_function(each, "step", "update")
+        hook_scalers()
+
+    def hook_scalers(_scaler: object = None) -> None:
+        # Subclasses, such as torch_npu's and Megatron's, have their own.
+        for scaler in _family_of(torch.amp.GradScaler):
+            patches.wrap_if_function(scaler, "_maybe_opt_step", "scaler_step")
+
+    hook_classes()
+    patches.after(optimizers.Optimizer, "_patch_step_function", hook_classes)
+    patches.after(torch.amp.GradScaler, "__init__", hook_scalers)
+
+
+def place_in_deepspeed(patches: Patches, engine: ModuleType) -> None:
+    """ZeRO's optimizer is none of torch's. It steps one for each group, or none at an overflow."""
+    patches.wrap(engine.DeepSpeedEngine, "_take_model_step", "update")

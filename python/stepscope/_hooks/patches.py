@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
-from types import ModuleType
+from types import BuiltinFunctionType, FunctionType
+from typing import Any
 
 from .. import _core
 
 _ABSENT = object()
+
+
+def _function_of(owner: object, name: str) -> object:
+    found = getattr(owner, name)
+    return getattr(found, "__func__", found)
 
 
 class Patches:
@@ -33,13 +38,22 @@ class Patches:
 
         self.on_undo(restore)
 
-    def wrap(self, owner: object, name: str, kind: str) -> None:
-        """Put the core's hook of this kind around a function or method."""
-        target = getattr(owner, name)
-        hook = functools.update_wrapper(_core.hook(kind, target), target)
-        if isinstance(owner, ModuleType):  # where pickle will look for it
-            hook.__module__, hook.__qualname__ = owner.__name__, name
-        self.replace(owner, name, hook)
+    def wrap(
+        self, owner: object, name: str, kind: str, callback: Callable[[Any], None] | None = None
+    ) -> None:
+        """Put the core's hook of this kind around a function or method, which stays what it is."""
+        function = _function_of(owner, name)
+        if _core.intercept(function, kind, callback):
+            self.on_undo(lambda: _core.stop_intercepting(function))
+
+    def wrap_if_function(self, owner: object, name: str, kind: str) -> None:
+        """For classes that others define, and in which this may be anything."""
+        if isinstance(_function_of(owner, name), (FunctionType, BuiltinFunctionType)):
+            self.wrap(owner, name, kind)
+
+    def after(self, owner: object, name: str, callback: Callable[[Any], None]) -> None:
+        """Call back with the first argument of each call, once that has returned."""
+        self.wrap(owner, name, "then", callback)
 
     def undo(self) -> None:
         while self._undo:

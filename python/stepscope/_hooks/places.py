@@ -7,14 +7,24 @@ from types import ModuleType
 
 from .. import _core
 from .._startup._stepscope_launch import leave_note
-from . import optimizer, workers
+from . import graphs, optimizer, workers
 from .patches import Patches
+
+# The methods of ProcessGroup that torch.distributed's collectives end in, by old names and new.
+_COLLECTIVES = (
+    "allreduce", "allreduce_coalesced", "reduce", "broadcast", "barrier", "scatter",
+    "gather", "gather_single", "allgather", "allgather_coalesced",
+    "_allgather_base", "all_gather_single",
+    "allgather_into_tensor_coalesced", "all_gather_single_coalesced",
+    "reduce_scatter", "_reduce_scatter_base", "reduce_scatter_single",
+    "reduce_scatter_tensor_coalesced", "reduce_scatter_single_coalesced",
+    "alltoall", "alltoall_base", "all_to_all_single", "_end_coalescing",
+)  # fmt: skip
 
 
 def _essentials(_: Patches, torch: ModuleType) -> None:
     leave_note("torch")
-    set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
-    _core.attach_torch(torch.Tensor, torch.is_grad_enabled, set_eval_frame)
+    _core.attach_torch(torch)
 
 
 def _data(patches: Patches, torch: ModuleType) -> None:
@@ -41,15 +51,17 @@ def _collectives(patches: Patches, torch: ModuleType) -> None:
         patches.wrap(torch._C._distributed_c10d.Work, "wait", "communication")
         _core.make_hook_lender(torch.empty(0, device="cpu"))
         # DistributedDataParallel hands out its buffers before each forward pass.
-        patches.wrap(torch.distributed, "_broadcast_coalesced", "wait_within")
+        parallel = torch.nn.parallel.DistributedDataParallel
+        patches.wrap(parallel, "_distributed_broadcast_coalesced", "wait_within")
+        for method in _COLLECTIVES:
+            if hasattr(torch.distributed.ProcessGroup, method):
+                patches.wrap(torch.distributed.ProcessGroup, method, "collective")
         for method in ("send", "recv"):
             patches.wrap(torch.distributed.ProcessGroup, method, "point_to_point")
 
 
 def _save(patches: Patches, torch: ModuleType) -> None:
-    patches.wrap(torch, "save", "checkpoint")
-    # For a script that said `from torch import save` before the run began.
-    patches.wrap(torch.serialization, "_save", "checkpoint")
+    patches.wrap(torch.serialization, "save", "checkpoint")
 
 
 def _distributed_save(patches: Patches, checkpoint: ModuleType) -> None:
@@ -68,11 +80,6 @@ def _compile(patches: Patches, callback: ModuleType) -> None:
     patches.wrap(callback.callback_handler, "run_end_callbacks", "compile_end")
 
 
-def _graphs(patches: Patches, torch: ModuleType) -> None:
-    for method in ("capture_begin", "capture_end", "replay"):
-        patches.wrap(torch.cuda.CUDAGraph, method, method)
-
-
 PLACES: list[tuple[str, str, Callable[[Patches, ModuleType], None]]] = [
     ("torch", "tensors", _essentials),
     ("torch", "data loading", _data),
@@ -82,9 +89,10 @@ PLACES: list[tuple[str, str, Callable[[Patches, ModuleType], None]]] = [
     ("torch", "optimizer steps", optimizer.place),
     ("torch", "collectives", _collectives),
     ("torch", "checkpoints", _save),
-    ("torch", "CUDA graphs", _graphs),
+    ("torch", "graphs", graphs.place),
     ("torch.distributed.checkpoint", "distributed checkpoints", _distributed_save),
     ("torch._dynamo.callback", "compilation", _compile),
+    ("deepspeed.runtime.engine", "DeepSpeed's updates", optimizer.place_in_deepspeed),
     ("safetensors.torch", "safetensors checkpoints", _safetensors_save),
 ]
 """The module to wait for, what its hooks see, and how they are placed."""
