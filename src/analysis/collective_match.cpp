@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "analysis/trace_vocabulary.hpp"
 #include "base/statistics.hpp"
 
 namespace stepscope {
@@ -19,11 +20,11 @@ void keep_commonest_count(std::vector<MatchedCalls::Member>& members) {
   std::erase_if(members, [&](const auto& member) { return member.calls.size() != count; });
 }
 
-// With a root, some ranks may leave before others have come.
+// With a root, some ranks may leave before others have come. So they may in DeepEP's kernels.
 bool ends_together(const CollectiveSeries& series) {
   const std::string& operation = series.operation;
-  return operation != "broadcast" && operation != "reduce" && operation != "gather" &&
-         operation != "scatter";
+  return series.library != "deep_ep" && operation != "broadcast" && operation != "reduce" &&
+         operation != "gather" && operation != "scatter";
 }
 
 Nanos significant_median(std::vector<Nanos> differences) {
@@ -44,7 +45,9 @@ std::vector<MatchedCalls> match_collectives(std::span<const RankDigest> ranks) {
     if (trace == nullptr) continue;
     for (const CollectiveSeries& series : trace->collectives) {
       // The stages of a pipeline wait for each other by design.
-      if (series.operation == "send" || series.operation == "recv") continue;
+      if (is_point_to_point(series.operation)) continue;
+      // Its puts and gets are one-sided.
+      if (series.library == "nvshmem") continue;
       auto& by_step = all[{series.library, series.operation, series.group}];
       for (const CollectiveCall& call : series.calls) {
         // Before the first step, ranks may have begun to record at different calls.

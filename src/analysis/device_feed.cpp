@@ -4,6 +4,7 @@
 
 #include "analysis/idle_ledger.hpp"
 #include "analysis/recent_launches.hpp"
+#include "analysis/trace_startup.hpp"
 
 namespace stepscope {
 namespace {
@@ -37,6 +38,7 @@ class OpStack {
   }
 
   bool has_launched = false;
+  Nanos blocked_until = -kTraceHorizonNs;  // A driver's wait may lie inside the runtime's.
 
  private:
   struct OpenOp {
@@ -52,7 +54,7 @@ class OpStack {
 class FeedReplay {
  public:
   FeedReplay(const TraceSpans& spans, const std::vector<Stretch>& timeline,
-             CollectiveList& collectives)
+             CollectiveList* collectives)
       : spans_(spans),
         collectives_(collectives),
         ops_(spans.ops),
@@ -70,14 +72,16 @@ class FeedReplay {
       const TraceSpan& span = device.span();
       ledger_.open_gap(busy_until, span.start);
       replay_host_until(span.start + kClockSlackNs);
-      const Launch* launch = launches_.find(span.link);
-      ledger_.close_gap(launch != nullptr ? std::optional(launch->end) : std::nullopt);
+      Launch* launch = launches_.find(span.link);
+      ledger_.close_gap(launch != nullptr ? launch->end : unrecorded_launch(span, device.work()));
       busy_until = std::max(busy_until, span.end);
 
       if (launch != nullptr) credit(*launch, span, device.work());
-      if (device.work() == DeviceWork::kCommunication) {
-        collectives_.add(span, device.bytes_or_label(),
-                         launch != nullptr ? launch->stretch : device_time_.at(span.start));
+      if (device.work() != DeviceWork::kCommunication || collectives_ == nullptr) continue;
+      if (launch != nullptr) {
+        collectives_->add(span, device.bytes_or_label(), launch->stretch, launch->op);
+      } else {
+        collectives_->add(span, device.bytes_or_label(), device_time_.at(span.start));
       }
     }
     // After the last device event, the host is late for good.
@@ -86,11 +90,16 @@ class FeedReplay {
     ledger_.close_gap(kTraceHorizonNs);
   }
 
-  void write_to(TraceDigest& digest) {
-    ledger_.write_to(feed_, spans_.names);
-    feed_.judged_ns = digest.judged_ns;
-    feed_.steps = std::ssize(digest.steps);
-    digest.feed = std::move(feed_);
+  DeviceFeed feed(Nanos judged_ns) const {
+    DeviceFeed feed = feed_;
+    ledger_.write_to(feed, spans_.names);
+    feed.judged_ns = judged_ns;
+    feed.steps = std::ssize(spans_.steps);
+    return feed;
+  }
+
+  void write_to(TraceDigest& digest) const {
+    digest.feed = feed(digest.judged_ns);
     digest.kernels_by_op = kernels_by_op_.ranked(spans_.names);
     PhaseSums all;
     for (const PhaseSums& step : step_phases_) all.add(step);
@@ -106,6 +115,12 @@ class FeedReplay {
   static bool lacks_ascend_runtime(const TraceSpans& spans) {
     return std::ranges::count(spans.processes, TraceSpans::Process::kAscendHardware) > 0 &&
            std::ranges::none_of(spans.traits, &NameTraits::blocks);
+  }
+
+  // MTIA records no call for a copy. On an idle device it starts when the host asks for it.
+  std::optional<Nanos> unrecorded_launch(const TraceSpan& span, DeviceWork work) const {
+    const bool is_plain_copy = work == DeviceWork::kMemory && span.link == TraceSpans::kNoLink;
+    return is_plain_copy && !spans_.host_pid.empty() ? std::optional(span.start) : std::nullopt;
   }
 
   void replay_host_until(Nanos time) {
@@ -135,28 +150,36 @@ class FeedReplay {
     // Calls and operators are timed by different clocks, so only the call's middle must be inside.
     thread.leave_before(call.start + call.duration() / 2);
     const std::uint32_t blamed = thread.blamed_for(call.name);
-    thread.has_launched |= name.launches;
+    const bool is_known = call.detail != TraceSpans::kOtherRuntime;
+    const bool blocks = is_known ? name.blocks : name.blocks_elsewhere;
+    const bool may_launch = is_known ? name.launches : !blocks;
+    thread.has_launched |= may_launch;
     // A thread that only waits, such as a watchdog, holds nothing up.
-    if (name.blocks && (thread.has_launched || thread.innermost())) {
+    if (blocks && (thread.has_launched || thread.innermost()) && call.end > thread.blocked_until) {
+      thread.blocked_until = call.end;
       ledger_.add_sync(call.start, call.end, blamed);
     }
-    if (!name.launches) return;
+    if (!may_launch) return;
 
-    const Stretch* stretch = host_time_.at(call.start);
-    if (stretch != nullptr) {
-      ++feed_.launches;
-      add_saturating(feed_.launch_ns, call.duration());
-    }
-    if (call.link == TraceSpans::kNoLink) return;
-    launches_.add({.link = call.link,
-                   .start = call.start,
-                   .end = call.end,
-                   .stretch = stretch,
-                   .op = thread.innermost(),
-                   .sync_name = name.blocks ? std::nullopt : std::optional(blamed)});
+    const Launch launch{.link = call.link,
+                        .start = call.start,
+                        .end = call.end,
+                        .stretch = host_time_.at(call.start),
+                        .op = thread.innermost(),
+                        .sync_name = blocks ? std::nullopt : std::optional(blamed),
+                        .is_counted = is_known};
+    if (is_known) count(launch);
+    if (call.link != TraceSpans::kNoLink) launches_.add(launch);
   }
 
-  void credit(const Launch& launch, const TraceSpan& span, DeviceWork work) {
+  void count(const Launch& launch) {
+    if (launch.stretch == nullptr) return;
+    ++feed_.launches;
+    add_saturating(feed_.launch_ns, launch.end - launch.start);
+  }
+
+  void credit(Launch& launch, const TraceSpan& span, DeviceWork work) {
+    if (!std::exchange(launch.is_counted, true)) count(launch);
     if (launch.stretch != nullptr) {
       step_phases_[launch.stretch->step].add(launch.stretch->phase, span.duration());
     }
@@ -175,7 +198,7 @@ class FeedReplay {
   OpStack& thread_of(const TraceSpan& span) { return threads_[spans_.threads[span.track].tid]; }
 
   const TraceSpans& spans_;
-  CollectiveList& collectives_;
+  CollectiveList* collectives_;  // may be null
   SpanLog::Cursor ops_, calls_;
   TimelineCursor host_time_, device_time_;
   IdleLedger ledger_;
@@ -193,9 +216,18 @@ void replay_device_feed(const TraceSpans& spans, const std::vector<Stretch>& tim
                         CollectiveList& collectives, TraceDigest& digest) {
   DeviceCursor device(spans);
   if (device.done()) return;
-  FeedReplay replay(spans, timeline, collectives);
+  FeedReplay replay(spans, timeline, &collectives);
   replay.run(device);
   replay.write_to(digest);
+
+  const Startup startup = find_startup(spans, timeline);
+  digest.startup = startup.costs;
+  digest.steady_feed = digest.feed;
+  if (startup.costs.empty()) return;
+  DeviceCursor again(spans);
+  FeedReplay steady(spans, startup.rest, nullptr);
+  steady.run(again);
+  digest.steady_feed = steady.feed(digest.judged_ns - digest.startup_ns());
 }
 
 }  // namespace stepscope

@@ -13,8 +13,9 @@ template <typename Struct, typename Visit>
 void visit_members(Struct& whole, Visit& visit) {
   using Plain = std::remove_const_t<Struct>;
   if constexpr (std::same_as<Plain, TraceDigest>) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y] = whole;
-    visit(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y);
+    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y, z, aa, ab,
+           ac] = whole;
+    visit(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y, z, aa, ab, ac);
   } else if constexpr (std::same_as<Plain, DeviceFeed>) {
     auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o] = whole;
     visit(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o);

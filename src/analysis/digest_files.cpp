@@ -7,6 +7,7 @@
 #include "analysis/digest_store.hpp"
 #include "base/host.hpp"
 #include "base/parallel.hpp"
+#include "trace/other_formats.hpp"
 
 namespace stepscope {
 namespace {
@@ -41,6 +42,10 @@ FileDigest digest_file(const TraceSource& file, bool store, const ReadOptions& o
     if (result.reused) return result;
     const TraceDigest& digest = result.digest.emplace(digest_trace(file.path, options));
     if (store) stored.store(digest);
+  } catch (const OtherFormat& error) {
+    result.error = error.what();
+    result.is_other_file =
+        !file.named && file.path.filename().string().find(".json") == std::string::npos;
   } catch (const NotATrace& error) {
     const std::string name = file.path.filename();
     result.error = error.what();

@@ -5,6 +5,7 @@
 #include "analysis/finding.hpp"
 #include "analysis/ranking.hpp"
 #include "analysis/trace_digest.hpp"
+#include "analysis/trace_vocabulary.hpp"
 #include "base/units.hpp"
 
 namespace stepscope {
@@ -12,11 +13,12 @@ namespace {
 
 // A device may run on long after the host's last step, and its figures count that too.
 double exposed_share(const RankDigest& rank) {
-  if (!rank.traces || !rank.traces->device) return 0;
-  const DeviceFigures& device = *rank.traces->device;
+  if (!rank.traces || !rank.traces->device || rank.traces->lacks_device_events) return 0;
+  const TraceDigest& trace = *rank.traces;
+  const DeviceFigures& device = *trace.device;
   const int devices = std::max(device.device_count, 1);
   return fraction(device.exposed_communication_ns / devices,
-                  std::max(device.span_ns / devices, rank.traces->judged_ns));
+                  std::max(device.span_ns / devices, trace.judged_ns) - trace.startup_ns());
 }
 
 std::string longest_operation(const TraceDigest& trace) {
@@ -41,7 +43,11 @@ std::string_view advise_on_operation(std::string_view operation) {
     return "Most is all-gather or reduce-scatter. With FSDP: prefetch, communicate in bf16, or "
            "shard only within a node.";
   }
-  if (operation.starts_with("send") || operation == "recv" || operation.starts_with("alltoall")) {
+  if (operation.ends_with("dispatch") || operation.ends_with("combine")) {
+    return "Most is the dispatch and combine of experts' tokens. Overlap them with another "
+           "micro-batch's compute, balance the experts' load, or keep experts within a node.";
+  }
+  if (is_point_to_point(operation) || operation.starts_with("alltoall")) {
     return "Most is all-to-all or send and receive. Start it early with async_op=True and compute "
            "meanwhile; in a pipeline, use more micro-batches.";
   }
@@ -72,7 +78,8 @@ std::optional<Finding> find_exposed_communication(std::span<const RankDigest> ra
       "exposed_communication", std::string(kBuiltinNames[kCommunication]),
       fmt::format("Communication is not hidden behind compute{}: {}.",
                   stragglers.empty() ? affected.where : ", apart from any wait for a late rank",
-                  describe_cost(affected.cost, trace.judged_ns, std::ssize(trace.steps))),
+                  describe_cost(affected.cost, trace.judged_ns - trace.startup_ns(),
+                                std::ssize(trace.steps))),
       fmt::format("{}{}", advise_on_operation(longest_operation(trace)),
                   sees_peers ? ""
                              : " It may also be a wait for a slower rank, which only the "

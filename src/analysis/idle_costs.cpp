@@ -22,8 +22,8 @@ const SyncTotal* find_rare_sync(const DeviceFeed& feed) {
 }
 
 IdleCosts idle_costs_of(const RankDigest& rank) {
-  if (!rank.traces || !rank.traces->feed) return {};
-  const DeviceFeed& feed = *rank.traces->feed;
+  if (!rank.traces || !rank.traces->steady_feed) return {};
+  const DeviceFeed& feed = *rank.traces->steady_feed;
   const auto share = [&](Nanos ns) { return fraction(ns, feed.judged_ns); };
   const double idle = share(feed.idle_ns - feed.lead_in_ns);
   const double latency = std::min(share(feed.causes.queued_ns - feed.lead_in_ns),

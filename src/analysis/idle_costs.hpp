@@ -4,7 +4,8 @@
 
 namespace stepscope {
 
-// A rank's idle device time by cause, as shares of step time. No moment is in two of them.
+// A rank's idle device time by cause, as shares of step time. No moment is in two of them. One-off
+// costs of starting are in none, nor in the time that they are shares of.
 //
 // Profiling slows the host and hardly the device, so a trace overstates idle time. Where a run has
 // steps outside its windows, the shares are of those steps, and only the idle time that fits in

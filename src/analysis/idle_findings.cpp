@@ -33,10 +33,13 @@ std::optional<IdleCase> find_idle_case(std::span<const RankDigest> ranks,
   const Affected affected =
       find_affected(ranks, [&](const RankDigest& rank) { return idle_costs_of(rank).*cause; });
   if (affected.worst == nullptr) return std::nullopt;
-  const auto& feed = affected.worst->traces->feed;
+  const auto& feed = affected.worst->traces->steady_feed;
   if (!feed) return std::nullopt;
   const IdleCosts costs = idle_costs_of(*affected.worst);
-  return IdleCase{affected, *feed, describe_cost(affected.cost, costs.duration_ns, costs.steps)};
+  const bool is_rest = !costs.is_corrected && !affected.worst->traces->startup.empty();
+  return IdleCase{affected, *feed,
+                  describe_cost(affected.cost, costs.duration_ns, costs.steps) +
+                      (is_rest ? ", start-up aside" : "")};
 }
 
 std::string_view advise_on_sync(std::string_view name) {
@@ -115,6 +118,15 @@ std::optional<Finding> find_launch_bound(std::span<const RankDigest> ranks) {
   const auto op = std::ranges::find_if(
       feed.idle_ops, [](const NamedTotal& total) { return traits_of(total.name).phase != kData; });
   const bool op_stands_out = op != feed.idle_ops.end() && op->total_ns > feed.idle_ns / 4;
+  std::int64_t copies = 0;
+  if (const auto& device = found->affected.worst->traces->device) {
+    for (const CopyTotal& copy : device->copies) copies += copy.calls;
+  }
+  const std::string on_copies =
+      copies > feed.launched_kernels
+          ? fmt::format(" It also makes {}: join small tensors before you move them.",
+                        found->rate_of(copies, "memory transfer"))
+          : "";
   return found->affected.finding(
       "launch_bound", "",
       fmt::format("{}{}: {}.",
@@ -123,12 +135,12 @@ std::optional<Finding> find_launch_bound(std::span<const RankDigest> ranks) {
                       : "The device loses time in starting many small kernels",
                   found->affected.where, found->cost),
       fmt::format("It launches {}, {} of them shorter than {}{}. Make them fewer and larger: a "
-                  "bigger batch, torch.compile, {}a fused optimizer.",
+                  "bigger batch, torch.compile, {}a fused optimizer.{}",
                   found->rate_of(feed.launched_kernels, "kernel"),
                   format_percent(fraction(feed.short_kernels, feed.launched_kernels)),
                   format_duration(kShortKernelNs),
                   op_stands_out ? ", and the device waits most during " + brief(op->name) : "",
-                  in_graphs ? "" : "device graphs (mode=\"reduce-overhead\"), "));
+                  in_graphs ? "" : "device graphs (mode=\"reduce-overhead\"), ", on_copies));
 }
 
 std::optional<Finding> find_device_idle(std::span<const RankDigest> ranks) {
@@ -150,7 +162,10 @@ std::optional<Finding> find_device_idle(std::span<const RankDigest> ranks) {
   };
   if (causes.unknown_ns > causes.host_ns + causes.launch_ns + causes.sync_ns) {
     return finding("", "between kernels whose launches the trace lacks",
-                   "Record ProfilerActivity.CPU too, to see what the host does meanwhile.");
+                   feed.idle_ops.empty()
+                       ? "Record ProfilerActivity.CPU too, to see what the host does meanwhile."
+                       : fmt::format("Of the host's operators, {} overlaps that time most.",
+                                     brief(feed.idle_ops.front().name)));
   }
   const double queued = fraction(causes.queued_ns - feed.lead_in_ns, feed.judged_ns);
   if (queued > idle_costs_of(*found->affected.worst).launch + found->affected.cost / 2) {

@@ -17,6 +17,7 @@ struct Launch {
   const Stretch* stretch = nullptr;  // null outside the judged time
   std::optional<std::uint32_t> op{};
   std::optional<std::uint32_t> sync_name{};  // what to blame if the call turns out to have blocked
+  bool is_counted = true;  // A call of an unknown name is counted once its work has been seen.
 };
 
 // The latest launches by their link: at least kKept of them, where a driver queues about a
@@ -36,7 +37,7 @@ class RecentLaunches {
   }
 
   // Valid until the next add().
-  const Launch* find(std::uint64_t link) {
+  Launch* find(std::uint64_t link) {
     for (Generation* generation : {&newer_, &older_}) {
       const std::size_t slot = generation->slot_of(link);
       if (slot != 0) return &generation->launches[slot - 1];

@@ -11,6 +11,7 @@
 #include "base/host.hpp"
 #include "base/text.hpp"
 #include "format/file_header.hpp"
+#include "trace/other_formats.hpp"
 
 namespace stepscope {
 namespace {
@@ -107,12 +108,11 @@ void add_traces(const fs::path& path, std::set<fs::path>& seen, std::vector<Trac
                             path.string()));
   }
   const std::vector<fs::path> files = named ? std::vector{path} : search_traces(path);
-  if (files.empty()) {
-    const std::string below = point_to_runs_below(path);
-    throw Error(below.empty()
-                    ? fmt::format("{} holds no run and no trace. {}", path.string(), kExpected)
-                    : below);
+  if (!named && std::ranges::all_of(files, is_named_as_other_format)) {
+    if (const std::string below = point_to_runs_below(path); !below.empty()) throw Error(below);
   }
+  if (files.empty())
+    throw Error(fmt::format("{} holds no run and no trace. {}", path.string(), kExpected));
   for (const fs::path& file : files) {
     const fs::path real = fs::canonical(file, error);
     if (error || seen.insert(real).second) traces.push_back({file, named});

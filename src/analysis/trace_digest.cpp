@@ -93,8 +93,8 @@ void add_trace_warnings(const fs::path& path, const TraceSpans::Oddities& odd,
   warn_if(odd.untimed > 0,
           fmt::format("left out {} whose start or duration is missing, negative or out of range.",
                       counted(odd.untimed, "event")));
-  warn_if(odd.begins > 0, fmt::format("left out {}. Only complete events (\"ph\": \"X\") count.",
-                                      counted(odd.begins, "begin/end pair")));
+  warn_if(odd.unpaired > 0, fmt::format("left out {} without the other half of a begin/end pair.",
+                                        counted(odd.unpaired, "event")));
   warn_if(odd.misfiled > 0,
           fmt::format("left out {} whose category (\"cat\") is unknown. Expected \"cpu_op\".",
                       counted(odd.misfiled, "operator")));
@@ -106,13 +106,50 @@ void add_trace_warnings(const fs::path& path, const TraceSpans::Oddities& odd,
           fmt::format("it is an export of {} ranks, which count as one here. Name what it was made "
                       "from to see them apart.",
                       digest.exported_ranks));
-  warn_if(odd.launches > 0 && !digest.device,
+  warn_if(odd.launches > 0 && !digest.device && !digest.lacks_device_events,
           fmt::format("{}: the host launched work, but the trace has no kernel or copy. Check "
                       "that the profiler may trace the device, and that no other tool is doing so.",
                       kDeviceDataMissing));
 }
 
+// Work that was skipped would look like idle time, or like communication that nothing hides.
+void judge_skipped_events(const fs::path& path, const TraceSpans& spans, TraceDigest& digest) {
+  const TraceSpans::Oddities& odd = spans.oddities;
+  std::string cause;
+  if (spans.skipped.total_ns > digest.judged_ns / 100) {
+    cause = fmt::format(
+        "left out {} that may be a device's work, since the category \"{}\" is unknown. If they "
+        "are kernels, change their \"cat\" to \"kernel\".",
+        counted(spans.skipped.events, "event"), spans.skipped.category);
+  } else if (odd.untimed_on_device > odd.device_events / 100) {
+    cause = fmt::format("the trace has no valid start and end for {}. Record it again.",
+                        counted(odd.untimed_on_device, "device event"));
+  } else {
+    return;
+  }
+  digest.warnings.push_back(fmt::format("{}: {}: {}", path.string(), kDeviceDataMissing, cause));
+  digest.lacks_device_events = true;
+  digest.forget_feed();
+}
+
 }  // namespace
+
+Nanos TraceDigest::startup_ns() const {
+  Nanos ns = 0;
+  for (const NamedTotal& cost : startup) add_saturating(ns, cost.total_ns);
+  return ns;
+}
+
+double TraceDigest::share_of_op(std::string_view name) const {
+  const auto op = std::ranges::find(judged_ops, name, &NamedTotal::name);
+  return op == judged_ops.end() ? 0 : fraction(op->total_ns, judged_ns);
+}
+
+void TraceDigest::forget_feed() {
+  feed.reset();
+  steady_feed.reset();
+  startup.clear();
+}
 
 Nanos TraceDigest::unix_ns(Nanos time) const {
   const auto held = [](Nanos ns, Nanos limit) { return std::clamp(ns, -limit, limit); };
@@ -144,11 +181,13 @@ TraceDigest digest_trace(const fs::path& path, const ReadOptions& options) {
 
   digest.op_calls = ops.calls;
   digest.ops = std::move(ops.ops);
+  digest.judged_ops = std::move(ops.judged_ops);
   for (std::size_t step = 0; step < digest.steps.size(); ++step) {
     digest.steps[step].op_calls = ops.calls_by_step[step];
   }
   digest.device = std::move(device);
   add_memory_peaks(spans, digest);
+  judge_skipped_events(path, spans, digest);
   add_trace_warnings(path, spans.oddities, digest);
   return digest;
 }

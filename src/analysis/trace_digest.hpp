@@ -1,8 +1,8 @@
 // What one trace file comes down to. Findings, diffs and reports are made from this alone.
 //
 // It is plain data, without ids or pointers. It grows with the names, steps and collectives in a
-// trace, and not with its other events. Only complete events ("ph": "X") with a start and a
-// duration of 0 or more count. Times are on the trace's own clock, and sums saturate.
+// trace, and not with its other events. Only events with a start and a duration of 0 or more
+// count. Times are on the trace's own clock, and sums saturate.
 #pragma once
 
 #include <cstdint>
@@ -19,9 +19,9 @@ namespace stepscope {
 
 struct OpTotal {
   std::string name;
-  std::int64_t calls = 0;
-  Nanos total_ns = 0;  // also of calls nested in one of the same name
-  Nanos self_ns = 0;   // less the direct children
+  std::int64_t calls = 0;  // A dispatch mode's redispatch adds only to `self_ns`.
+  Nanos total_ns = 0;      // also of calls nested in one of the same name
+  Nanos self_ns = 0;       // less the direct children
 };
 
 struct NamedTotal {
@@ -119,7 +119,7 @@ struct CollectiveCall {
 
 // The ranks of a group make the same calls in the same order, so the n-th of a step match.
 struct CollectiveSeries {
-  std::string library;    // nccl (which RCCL's kernels say too), rccl, hccl or gloo
+  std::string library;    // nccl (which RCCL's kernels say too), rccl, hccl, gloo, deep_ep, ...
   std::string operation;  // in lower case without underscores: allreduce, sendrecv, generic
   std::string group;      // empty if the trace does not say
   std::vector<CollectiveCall> calls{};  // by arrival
@@ -143,6 +143,7 @@ struct TraceDigest {
 
   std::vector<std::string> warnings;  // They name the file.
   bool truncated = false;
+  bool lacks_device_events = false;  // So many were skipped that it has no feed.
   std::uint64_t repairs = 0;
   bool has_stacks = false;  // Recording Python's calls slows the host most.
   int exported_ranks = 0;   // how many `stepscope export` wrote into the file
@@ -154,14 +155,27 @@ struct TraceDigest {
 
   std::int64_t op_calls = 0;
   std::vector<OpTotal> ops;
+  std::vector<NamedTotal> judged_ops;  // the self time of the calls that began during judged_ns
 
   std::optional<DeviceFigures> device;  // Both are empty without device events.
   std::optional<DeviceFeed> feed;
+  // The idle time that one-off costs of starting caused, by the call or operator; `calls` counts
+  // its overlaps with a gap. Findings are made from the feed during the rest of judged_ns.
+  std::vector<NamedTotal> startup;
+  std::optional<DeviceFeed> steady_feed;
   // Kernels by the innermost operator around their launch. Those without one are left out.
   std::vector<NamedTotal> kernels_by_op;
 
   std::vector<CollectiveSeries> collectives;  // by library, operation and group
   std::vector<MemoryPeak> memory_peaks;       // by device
+
+  Nanos startup_ns() const;
+
+  // For a trace that lacks some of its device events, which would look like idle time.
+  void forget_feed();
+
+  // The share of judged_ns that an operator took itself.
+  double share_of_op(std::string_view name) const;
 
   // One of its times as Unix time. A damaged file's is held where two can still be subtracted.
   Nanos unix_ns(Nanos time) const;
@@ -171,7 +185,8 @@ struct TraceDigest {
   void merge(const TraceDigest& other);
 };
 
-// The first words of the warning about launches without any device event.
+// The first words of the warning about launches without any device event, or about device events
+// that were skipped.
 inline constexpr std::string_view kDeviceDataMissing = "device data missing";
 
 // Reads the file once. Throws Error.

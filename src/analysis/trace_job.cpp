@@ -6,6 +6,7 @@
 
 #include "analysis/trace_search.hpp"
 #include "base/units.hpp"
+#include "trace/other_formats.hpp"
 
 namespace stepscope {
 namespace {
@@ -186,7 +187,7 @@ TraceJob read_trace_job(const Sources& sources, const DigestOptions& options) {
     const TraceSource& source = sources.traces[index];
     if (!result.digest) {
       if (!result.is_other_file) job.warnings.push_back(result.error);
-      if (first_other.empty()) first_other = result.error;
+      if (first_other.empty() || is_named_as_other_format(source.path)) first_other = result.error;
       return;
     }
     const auto stated = result.digest->rank;

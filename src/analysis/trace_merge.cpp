@@ -130,6 +130,7 @@ void TraceDigest::merge(const TraceDigest& other) {
   merge_times(*this, other);
   warnings.insert(warnings.end(), other.warnings.begin(), other.warnings.end());
   truncated |= other.truncated;
+  lacks_device_events |= other.lacks_device_events;
   has_stacks |= other.has_stacks;
   repairs += other.repairs;
 
@@ -137,9 +138,13 @@ void TraceDigest::merge(const TraceDigest& other) {
   merge_phases(phases, other.phases);
   merge_phases(device_phases, other.device_phases);
   merge_ranked(ops, other.ops, &OpTotal::self_ns);
+  merge_ranked(judged_ops, other.judged_ops);
+  merge_ranked(startup, other.startup);
   merge_ranked(kernels_by_op, other.kernels_by_op);
   if (other.device) merge_device(device ? *device : device.emplace(), *other.device);
   if (other.feed) merge_feed(feed ? *feed : feed.emplace(), *other.feed);
+  if (other.steady_feed)
+    merge_feed(steady_feed ? *steady_feed : steady_feed.emplace(), *other.steady_feed);
   merge_lists(memory_peaks, other.memory_peaks, &MemoryPeak::device,
               [](MemoryPeak& peak, const MemoryPeak& more) {
                 peak.allocated_bytes = std::max(peak.allocated_bytes, more.allocated_bytes);

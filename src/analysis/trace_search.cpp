@@ -9,6 +9,7 @@
 #include "format/layout.hpp"
 #include "stepscope/error.hpp"
 #include "trace/input_file.hpp"
+#include "trace/other_formats.hpp"
 
 namespace stepscope {
 namespace {
@@ -19,6 +20,7 @@ constexpr std::string_view kAscendOutput = "ASCEND_PROFILER_OUTPUT";
 bool may_be_trace(const fs::path& file) {
   const std::string name = file.filename();
   if (name.ends_with(".json") || name.ends_with(".json.gz")) return true;
+  if (is_named_as_other_format(file)) return true;  // Reading it says what to do.
   std::string head(4096, '\0');
   try {
     head.resize(InputFile(file).read(head.data(), head.size()));

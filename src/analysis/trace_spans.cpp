@@ -19,6 +19,12 @@ std::uint64_t link_of(std::optional<std::int64_t> id) {
   return fmt::format("{}\n{}", event.collective, event.process_group);
 }
 
+DeviceWork work_of_kernel(std::string_view category, const NameTraits& name) {
+  if (category == kCollectiveCategory) return DeviceWork::kCommunicationUnlessOnHost;
+  if (name.is_collective) return DeviceWork::kCommunication;
+  return category == kMtiaCategory ? name.mtia_work : DeviceWork::kCompute;
+}
+
 }  // namespace
 
 // It runs for every event, and never on two threads at once, so its helpers are inlined. Those
@@ -32,7 +38,7 @@ std::uint64_t link_of(std::optional<std::int64_t> id) {
           duration <= kTraceHorizonNs - start) {
         add_complete(event, {.start = start, .end = start + duration});
       } else {
-        ++oddities.untimed;
+        count_left_out(event, oddities.untimed);
       }
       break;
     }
@@ -47,7 +53,8 @@ std::uint64_t link_of(std::optional<std::int64_t> id) {
       if (event.name == "process_name") name_process(event);
       break;
     case 'B':
-      ++oddities.begins;
+    case 'E':
+      count_left_out(event, oddities.unpaired);
       break;
     default:
       break;
@@ -55,7 +62,12 @@ std::uint64_t link_of(std::optional<std::int64_t> id) {
 }
 
 void TraceSpans::seal() {
-  for (SpanLog* log : {&ops, &calls, &marks, &gloo, &device}) log->seal();
+  for (SpanLog* log : {&ops, &calls, &other_calls, &marks, &gloo, &device}) log->seal();
+  processes.resize(pids_.size(), Process::kOther);
+  for (const auto& [ids, thread] : thread_ids_) {
+    if (processes[ids.first] == Process::kOther) processes[ids.first] = Process::kHost;
+  }
+  sum_skipped();
   std::ranges::stable_sort(
       steps, {}, [](const TraceStep& step) { return std::pair(step.start_ns, step.step); });
   // A profiler writes 0 for a time that it missed. A trace may also simply begin there.
@@ -77,10 +89,7 @@ void TraceSpans::add_complete(const TraceEvent& event, TraceSpan span) {
     cover(span);
     return;
   }
-  if (category == EventCategory::kUnknown) {
-    if (event.name.starts_with("aten::")) ++oddities.misfiled;
-    return;
-  }
+  if (category == EventCategory::kUnknown) return add_unknown(event, span);
   if (category == EventCategory::kPython) {
     has_stacks = true;
     if (!is_module_call(event.name)) return;
@@ -89,29 +98,65 @@ void TraceSpans::add_complete(const TraceEvent& event, TraceSpan span) {
   span.name = name_of(event.name);
   const NameTraits& name = traits[span.name];
   if (category == EventCategory::kKernel) {
-    add_device(event, name.is_collective ? DeviceWork::kCommunication : DeviceWork::kCompute, span);
+    const DeviceWork work = work_of_kernel(event.category, name);
+    if (work != DeviceWork::kNone) add_device(event, work, span);
   } else if (category == EventCategory::kCopy) {
     add_device(event, DeviceWork::kMemory, span);
+  } else if (category == EventCategory::kRuntime ||
+             (category == EventCategory::kNone && name.blocks)) {
+    add_call(event, span);
   } else if (category != EventCategory::kNone) {
     add_host(event, category, span);
-  } else if (name.blocks) {
-    add_host(event, EventCategory::kRuntime, span);
   } else {
     add_device(event, DeviceWork::kNone, span);
   }
 }
 
-void TraceSpans::add_host(const TraceEvent& event, EventCategory category, TraceSpan span) {
+void TraceSpans::add_call(const TraceEvent& event, TraceSpan span) {
   const NameTraits& name = traits[span.name];
-  if (category == EventCategory::kRuntime) {
-    if (!name.launches && !name.blocks) return;
-    span.track = thread_of(event);
-    span.link = link_of(event.correlation);
-    calls.add(span);
-    cover(span);
-    if (name.launches) ++oddities.launches;
+  const bool is_known = is_cuda_runtime(event.category) || event.category.empty();
+  const bool matters = !is_known || name.launches || name.blocks;
+  if (!matters && span.duration() < kSlowCallNs) return;
+  span.track = thread_of(event);
+  span.link = link_of(event.correlation);
+  if (!matters) return other_calls.add(span);
+  if (!is_known) span.detail = kOtherRuntime;
+  calls.add(span);
+  cover(span);
+  if (is_known ? name.launches : !name.blocks_elsewhere) ++oddities.launches;
+}
+
+[[gnu::noinline]] void TraceSpans::add_unknown(const TraceEvent& event, const TraceSpan& span) {
+  if (holds_no_work(event.category)) return;
+  if (event.name.starts_with("aten::") && !event.correlation) {
+    ++oddities.misfiled;
     return;
   }
+  Skipped& unknown = unknown_[{process_of(event), event.correlation.has_value()}];
+  if (unknown.events++ == 0) unknown.category = event.category;
+  add_saturating(unknown.total_ns, span.duration());
+}
+
+[[gnu::noinline]] void TraceSpans::count_left_out(const TraceEvent& event, std::int64_t& count) {
+  ++count;
+  const EventCategory category = category_of(event.category);
+  if (category == EventCategory::kKernel || category == EventCategory::kCopy)
+    ++oddities.untimed_on_device;
+}
+
+// What lies in the host's process and has no link is some tool's own range.
+void TraceSpans::sum_skipped() {
+  for (const auto& [where, unknown] : unknown_) {
+    const auto [process, is_linked] = where;
+    if (processes[process] == Process::kHost && !is_linked) continue;
+    if (skipped.events == 0) skipped.category = unknown.category;
+    skipped.events += unknown.events;
+    add_saturating(skipped.total_ns, unknown.total_ns);
+  }
+}
+
+void TraceSpans::add_host(const TraceEvent& event, EventCategory category, TraceSpan span) {
+  const NameTraits& name = traits[span.name];
   span.track = thread_of(event);
   if (category == EventCategory::kOperator) {
     ops.add(span);
@@ -130,11 +175,12 @@ void TraceSpans::add_device(const TraceEvent& event, DeviceWork work, TraceSpan 
   if (work == DeviceWork::kMemory) {
     span.detail =
         static_cast<std::uint64_t>(std::max<std::int64_t>(event.copied_bytes.value_or(0), 0));
-  } else if (work == DeviceWork::kCommunication) {
+  } else if (work != DeviceWork::kCompute && work != DeviceWork::kNone) {
     span.detail = labels.id_of(label_of_collective(event));
   }
   span.detail = span.detail << kWorkBits | static_cast<std::uint64_t>(work);
   device.add(span);
+  ++oddities.device_events;
   cover(span);
 }
 
@@ -157,8 +203,10 @@ void TraceSpans::add_allocation(const TraceEvent& event) {
 
 void TraceSpans::name_process(const TraceEvent& event) {
   const std::uint32_t process = process_of(event);
+  // msprof has renamed the process of the collectives.
+  const bool is_hccl = event.given_name == "HCCL" || event.given_name == "Communication";
   processes[process] = event.given_name == "Ascend Hardware" ? Process::kAscendHardware
-                       : event.given_name == "HCCL"          ? Process::kHccl
+                       : is_hccl                             ? Process::kHccl
                                                              : Process::kOther;
 }
 
@@ -201,10 +249,14 @@ void DeviceCursor::settle() {
     const TraceSpan& next = cursor_.span();
     work_ = static_cast<DeviceWork>(next.detail % (1U << TraceSpans::kWorkBits));
     device_ = next.track;
+    const TraceSpans::Process process = spans_.processes[next.track];
+    if (work_ == DeviceWork::kCommunicationUnlessOnHost) {
+      if (process == TraceSpans::Process::kHost) continue;
+      work_ = DeviceWork::kCommunication;
+    }
     if (work_ != DeviceWork::kNone) return;
 
     const NameTraits& name = spans_.traits[next.name];
-    const TraceSpans::Process process = spans_.processes[next.track];
     if (process == TraceSpans::Process::kAscendHardware) work_ = name.ascend_work;
     if (process == TraceSpans::Process::kHccl && name.is_hccl) work_ = DeviceWork::kCommunication;
     device_ = static_cast<std::uint32_t>(spans_.processes.size());

@@ -30,15 +30,31 @@ class TraceSpans {
     bool has_steps = false;
   };
 
-  enum class Process : std::uint8_t { kOther, kAscendHardware, kHccl };
+  enum class Process : std::uint8_t { kOther, kHost, kAscendHardware, kHccl };
+
+  // The `detail` of a call of a runtime whose names are not known. It launched if a device event
+  // has its link.
+  static constexpr std::uint64_t kOtherRuntime = 1;
+
+  // A runtime call or an operator that takes this long may be a cost of starting.
+  static constexpr Nanos kSlowCallNs = 1'000'000;
 
   // Events that were left out or that ask for a warning.
   struct Oddities {
     std::int64_t untimed = 0;
-    std::int64_t begins = 0;    // "ph": "B"
-    std::int64_t misfiled = 0;  // operators by their name, in a category that is not known
+    std::int64_t untimed_on_device = 0;  // those of `untimed` and `unpaired` that are its work
+    std::int64_t unpaired = 0;           // a begin without an end, or the reverse
+    std::int64_t misfiled = 0;           // operators by their name, in a category that is not known
     std::int64_t at_zero = 0;
     std::int64_t launches = 0;
+    std::int64_t device_events = 0;
+  };
+
+  // Events that may be a device's work, and that no rule reads.
+  struct Skipped {
+    std::string category;  // of the first
+    std::int64_t events = 0;
+    Nanos total_ns = 0;
   };
 
   void add(const TraceEvent& event);
@@ -50,15 +66,16 @@ class TraceSpans {
 
   // In these a span's `track` is one of `threads`.
   SpanLog ops;
-  SpanLog calls;  // those that launch or block
-  SpanLog marks;  // of phases
+  SpanLog calls;        // those that launch or block
+  SpanLog other_calls;  // the slow ones among the rest
+  SpanLog marks;        // of phases
   SpanLog gloo;
   std::vector<Thread> threads;
 
   // Read it through DeviceCursor. `track` is one of `processes`. `detail` is a DeviceWork, kNone
   // if that depends on the process, and above it a copy's bytes or a collective's label.
   SpanLog device;
-  static constexpr unsigned kWorkBits = 2;
+  static constexpr unsigned kWorkBits = 3;
   std::vector<Process> processes;
   TextIds labels;  // a collective's stated name, a line feed, and its group
 
@@ -68,10 +85,15 @@ class TraceSpans {
   std::string host_pid;
   bool has_stacks = false;
   Oddities oddities;
+  Skipped skipped;  // known once sealed
 
  private:
   void add_complete(const TraceEvent& event, TraceSpan span);
   void add_host(const TraceEvent& event, EventCategory category, TraceSpan span);
+  void add_call(const TraceEvent& event, TraceSpan span);
+  void add_unknown(const TraceEvent& event, const TraceSpan& span);
+  void count_left_out(const TraceEvent& event, std::int64_t& count);
+  void sum_skipped();
   void add_device(const TraceEvent& event, DeviceWork work, TraceSpan span);
   void add_ascend_launch(const TraceEvent& event);
   void add_allocation(const TraceEvent& event);
@@ -82,6 +104,8 @@ class TraceSpans {
   std::uint32_t thread_of(const TraceEvent& event);
   std::uint32_t process_of(const TraceEvent& event);
 
+  // By process, and whether the events are linked to a launch.
+  std::map<std::pair<std::uint32_t, bool>, Skipped> unknown_;
   TextIds pids_, tids_;
   std::map<std::pair<std::uint32_t, std::uint32_t>, std::uint32_t> thread_ids_;
   // Events of one thread or process mostly come in a row.

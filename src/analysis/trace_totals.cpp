@@ -2,25 +2,39 @@
 
 #include <algorithm>
 
+#include "trace/dispatch_mode.hpp"
+
 namespace stepscope {
 namespace {
+
+struct OpTallies {
+  Tally<OpTotal> all;
+  Tally<NamedTotal> judged;
+};
 
 // One thread's open calls. A call's parent is the innermost that does not end before it, so a
 // partial overlap is no nesting.
 class SelfTimes {
  public:
-  void enter(const TraceSpan& op, Tally<OpTotal>& totals) {
+  // Returns whether it is a call of its own, and not a dispatch mode's redispatch.
+  bool enter(const TraceSpan& op, bool is_mode, bool is_judged, OpTallies& totals) {
     leave_before(op.end, totals);
+    bool is_own = true;
     if (!stack_.empty()) {
-      Nanos& rest = stack_.back().self_ns;
-      rest = std::max<Nanos>(rest - op.duration(), 0);
+      Call& parent = stack_.back();
+      parent.self_ns = std::max<Nanos>(parent.self_ns - op.duration(), 0);
+      is_own = !parent.awaits_redispatch || !was_intercepted(op.name);
+      parent.awaits_redispatch &= is_own;
     }
-    stack_.push_back({op.end, op.duration(), op.name});
+    stack_.push_back({op.end, op.duration(), op.name, is_mode, is_judged});
+    return is_own;
   }
 
-  void leave_before(Nanos end, Tally<OpTotal>& totals) {
+  void leave_before(Nanos end, OpTallies& totals) {
     for (; !stack_.empty() && stack_.back().end < end; stack_.pop_back()) {
-      add_saturating(totals[stack_.back().name].self_ns, stack_.back().self_ns);
+      const Call& call = stack_.back();
+      add_saturating(totals.all[call.name].self_ns, call.self_ns);
+      if (call.is_judged) totals.judged.count(call.name, call.self_ns);
     }
   }
 
@@ -29,7 +43,16 @@ class SelfTimes {
     Nanos end;
     Nanos self_ns;
     std::uint32_t name;
+    bool awaits_redispatch;
+    bool is_judged;
   };
+
+  // By the mode whose range is innermost.
+  bool was_intercepted(std::uint32_t name) const {
+    const auto mode = stack_.end() - 1;
+    const auto levels = std::min<std::ptrdiff_t>(kMostLevelsToIntercepted, mode - stack_.begin());
+    return std::ranges::find(mode - levels, mode, name, &Call::name) != mode;
+  }
 
   std::vector<Call> stack_;
 };
@@ -84,24 +107,25 @@ struct DeviceCoverage {
 OpFigures total_ops(const TraceSpans& spans) {
   OpFigures figures;
   figures.calls_by_step.resize(spans.steps.size());
-  Tally<OpTotal> totals;
+  OpTallies totals;
   std::vector<SelfTimes> threads(spans.threads.size());
   std::size_t steps_begun = 0;
   for (SpanLog::Cursor cursor(spans.ops); !cursor.done(); cursor.advance()) {
     const TraceSpan& op = cursor.span();
-    ++figures.calls;
-    totals.count(op.name, op.duration());
-    threads[op.track].enter(op, totals);
-
     while (steps_begun < spans.steps.size() && spans.steps[steps_begun].start_ns <= op.start) {
       ++steps_begun;
     }
-    if (steps_begun == 0) continue;
-    const TraceStep& step = spans.steps[steps_begun - 1];
-    if (op.start - step.start_ns < step.duration_ns) ++figures.calls_by_step[steps_begun - 1];
+    const TraceStep* step = steps_begun > 0 ? &spans.steps[steps_begun - 1] : nullptr;
+    const bool in_step = step != nullptr && op.start - step->start_ns < step->duration_ns;
+    const bool is_mode = spans.traits[op.name].is_dispatch_mode;
+    if (!threads[op.track].enter(op, is_mode, in_step || spans.steps.empty(), totals)) continue;
+    ++figures.calls;
+    totals.all.count(op.name, op.duration());
+    if (in_step) ++figures.calls_by_step[steps_begun - 1];
   }
   for (SelfTimes& thread : threads) thread.leave_before(kTraceHorizonNs + 1, totals);
-  figures.ops = totals.ranked(spans.names);
+  figures.ops = totals.all.ranked(spans.names);
+  figures.judged_ops = totals.judged.ranked(spans.names);
   return figures;
 }
 

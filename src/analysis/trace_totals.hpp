@@ -12,6 +12,7 @@ namespace stepscope {
 struct OpFigures {
   std::int64_t calls = 0;
   std::vector<OpTotal> ops;
+  std::vector<NamedTotal> judged_ops;
   std::vector<std::int64_t> calls_by_step;  // the last step to start has those that begin in it
 };
 

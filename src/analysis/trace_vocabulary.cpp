@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "trace/dispatch_mode.hpp"
+
 namespace stepscope {
 namespace {
 
@@ -73,6 +75,21 @@ DeviceWork work_on_ascend(std::string_view name) {
   return is_control ? DeviceWork::kNone : DeviceWork::kCompute;
 }
 
+DeviceWork work_on_mtia(std::string_view name) {
+  if (is_one_of(name, {"event_wait", "event_record"})) return DeviceWork::kNone;
+  return name == "dma_request" ? DeviceWork::kMemory : DeviceWork::kCompute;
+}
+
+// By a kernel's name in lower case; empty if the kernel does not communicate. NVSHMEM's own
+// collectives are named like barrier_on_stream_kernel_threadgroup.
+std::string_view library_of_kernel(std::string_view lower) {
+  if (contains_any(lower, {"deep_ep", "deepep"})) return "deep_ep";
+  if (contains_any(lower, {"nvshmem", "rocshmem", "_on_stream_kernel"})) return "nvshmem";
+  if (contains_any(lower, {"oneccl_"})) return "oneccl";
+  if (contains_any(lower, {"nccl"}) && !lower.starts_with("rccl")) return "nccl";
+  return contains_any(lower, {"rccl"}) ? "rccl" : "";
+}
+
 }  // namespace
 
 EventCategory category_of(std::string_view category) {
@@ -80,51 +97,89 @@ EventCategory category_of(std::string_view category) {
   using namespace std::string_view_literals;
   if (category == "cpu_op"sv || category == "Operator"sv) return kOperator;
   if (category == "python_function"sv) return kPython;
-  if (category == "cuda_runtime"sv || category == "cuda_driver"sv || category == "Runtime"sv) {
-    return kRuntime;
-  }
+  if (is_cuda_runtime(category)) return kRuntime;
   if (category == "kernel"sv || category == "Kernel"sv) return kKernel;
   if (category.empty()) return kNone;
   if (category == "user_annotation"sv) return kRange;
   if (category == "phase"sv) return kPhase;
   if (is_one_of(category, {"gpu_memcpy", "gpu_memset", "Memcpy", "Memset"})) return kCopy;
+  if (category.ends_with("_runtime") || category.ends_with("_driver")) return kRuntime;
+  if (category == kMtiaCategory || category == kCollectiveCategory) return kKernel;
   return category == "gpu_user_annotation"sv ? kDeviceRange : kUnknown;
 }
 
+bool is_cuda_runtime(std::string_view category) {
+  using namespace std::string_view_literals;
+  return category == "cuda_runtime"sv || category == "cuda_driver"sv || category == "Runtime"sv;
+}
+
+bool holds_no_work(std::string_view category) {
+  return is_one_of(category, {"Trace", "overhead", "enqueue", "dequeue", "GC", "loader",
+                              "mtia_insight", "xpu_scope_profiler"}) ||
+         category.ends_with("_sync") || category.ends_with("_event") ||
+         category.ends_with("_counters") || category.ends_with("_profiler_range");
+}
+
 [[gnu::noinline]] NameTraits traits_of(std::string_view name) {
+  const std::string lower = ascii_lower(name);
   return {
       .phase = phase_marked_by(name),
       .is_backward_node = is_backward_node(name),
       .is_aten = name.starts_with("aten::"),
       .is_bookkeeping = name == "record_param_comms",
+      .is_dispatch_mode = name == kDispatchModeRange,
       .reads_scalar = name == "aten::_local_scalar_dense",
       .is_gloo = name.starts_with("gloo:"),
+      .is_all_to_all = contains_any(lower, {"alltoall", "all_to_all"}),
+      .is_send_or_receive = is_one_of(name, {"c10d::send", "c10d::recv_"}),
+      .copies =
+          is_one_of(name, {"aten::to", "aten::_to_copy", "aten::copy_", "aten::pin_memory"}) ||
+          contains_any(name, {"Memcpy", "MemoryCopy"}),
       .launches = contains_any(name, {"Launch", "Memcpy", "Memset"}),
       .blocks = blocks_the_host(name),
-      .is_collective = contains_any(ascii_lower(name), {"nccl", "rccl"}),
-      .copies_to_host = name.starts_with("Memcpy DtoH"),
+      .blocks_elsewhere =
+          contains_any(lower, {"synchronize"}) || is_one_of(name, {"urEventWait", "urQueueFinish"}),
+      .initialises = contains_any(
+          name, {"Create", "ModuleLoad", "LibraryLoad", "Init", "GetDevice", "DeviceGet",
+                 "SetDevice", "CtxRetain", "FuncGet", "FuncSet", "GetSymbol", "Occupancy"}),
+      .launches_graph = contains_any(name, {"GraphLaunch"}),
+      .is_collective = !library_of_kernel(lower).empty(),
+      .copies_to_host = starts_with_any(name, {"Memcpy DtoH", "Memcpy D2H", "Memcpy D2M"}),
       .is_hccl = name.starts_with("hcom_"),
       .ascend_work = work_on_ascend(name),
+      .mtia_work = work_on_mtia(name),
   };
 }
 
 std::string_view collective_library(std::string_view name) {
   if (name.starts_with("gloo:")) return "gloo";
   if (name.starts_with("hcom_")) return "hccl";
-  return contains_any(ascii_lower(name), {"nccl"}) && !name.starts_with("rccl") ? "nccl" : "rccl";
+  const std::string_view library = library_of_kernel(ascii_lower(name));
+  return library.empty() ? "other" : library;
 }
 
-// gloo:all_reduce, hcom_allReduce__868_0_1, ncclDevKernel_AllReduce_Sum_f32_RING_LL(...).
+// gloo:all_reduce, hcom_allReduce__868_0_1, ncclDevKernel_AllReduce_Sum_f32_RING_LL(...),
+// void deep_ep::intranode::dispatch<8>(...).
 std::string collective_operation(std::string_view name, std::string_view stated) {
   if (stated.empty() && name.starts_with("gloo:")) stated = name.substr(name.find(':') + 1);
   if (stated.empty()) {
     name = name.substr(0, name.find_first_of("(<"));
-    name.remove_prefix(name.find('_') + 1);  // nothing, if it has none
-    stated = name.substr(0, name.find('_'));
+    const std::size_t scope = name.rfind("::");
+    if (scope != std::string_view::npos && !contains_any(name.substr(scope), {"ccl"})) {
+      stated = name.substr(scope + 2);
+    } else {
+      name.remove_prefix(name.find('_') + 1);  // nothing, if it has none
+      stated = name.substr(0, name.find('_'));
+    }
   }
   std::string operation = ascii_lower(stated);
   std::erase(operation, '_');
   return operation;
+}
+
+bool is_point_to_point(std::string_view operation) {
+  return is_one_of(operation, {"send", "recv", "recvanysource", "receive", "sendrecv",
+                               "batchsendrecv", "batchopissue"});
 }
 
 std::string torch_device_name(std::int64_t type, std::int64_t index) {

@@ -34,7 +34,7 @@ void add_window_trace(RankDigest& rank, WindowDigest& window, TraceDigest trace)
   window.base_ns = trace.base_time_ns.value_or(0);
   rank.warnings.insert(rank.warnings.end(), trace.warnings.begin(), trace.warnings.end());
   // Device events come last in a file, so those that a cut took would look like idle time.
-  if (trace.truncated) trace.feed.reset();
+  if (trace.truncated) trace.forget_feed();
   if (rank.traces) {
     rank.traces->merge(trace);
   } else {

@@ -4,10 +4,13 @@
 
 #include "analysis/ranking.hpp"
 #include "base/units.hpp"
+#include "report/depth_report.hpp"
 #include "report/json_lists.hpp"
 
 namespace stepscope {
 namespace {
+
+constexpr std::size_t kStartupNameWidth = 32;
 
 // The host's allocator reserves nothing, whatever number torch writes for it.
 std::int64_t reserved_of(const MemoryPeak& peak) {
@@ -91,6 +94,12 @@ void write_figures(JsonWriter& json, const TraceDigest& trace, const DeviceFigur
 void write_device_text(const TraceDigest& trace, TextLayout& layout) {
   if (trace.device) {
     layout.paragraph("Device     ", describe_device(*trace.device));
+    if (!trace.startup.empty()) {
+      layout.paragraph("Start-up   ",
+                       fmt::format("{} idle in first calls, most in {}; findings leave that out",
+                                   format_duration(trace.startup_ns()),
+                                   short_name(trace.startup.front().name, kStartupNameWidth)));
+    }
     const auto& copies = trace.device->copies;
     if (!copies.empty() && fraction(copies.front().total_ns, trace.device->span_ns) >= 0.01) {
       const CopyTotal& copy = copies.front();

@@ -7,33 +7,6 @@
 namespace stepscope {
 namespace {
 
-// Calls visit(key, value) with the text of each member of an object that is strict JSON.
-template <typename Visit>
-void for_each_member(std::string_view object, Visit&& visit) {
-  std::string_view key;
-  std::size_t value_start = 0;
-  int depth = 0;
-  for (std::size_t at = 0; at < object.size(); ++at) {
-    const char c = object[at];
-    if (c == '"') {
-      const std::size_t start = at++;
-      while (at < object.size() && object[at] != '"') at += object[at] == '\\' ? 2U : 1U;
-      if (key.empty()) key = object.substr(start, at + 1 - start);
-    } else if (c == '{' || c == '[') {
-      ++depth;
-    } else if (depth > 1) {
-      if (c == '}' || c == ']') --depth;
-    } else if (c == ':') {
-      value_start = at + 1;
-    } else if ((c == ',' || c == '}') && !key.empty()) {
-      std::size_t end = at;
-      while (is_json_space(object[value_start])) ++value_start;
-      while (is_json_space(object[end - 1])) --end;
-      visit(std::exchange(key, {}), object.substr(value_start, end - value_start));
-    }
-  }
-}
-
 // The reader takes only "name" from a metadata event's arguments.
 std::string label_in(std::string_view event) {
   std::string label;

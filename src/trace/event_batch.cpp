@@ -255,6 +255,9 @@ class EventBatch::Parser {
         case 'n':
           if (key.is("name")) return read(tokens, kDepth, event.given_name);
           break;
+        case 's':
+          if (key.is("size")) return read_integer(tokens, event.copied_bytes);
+          break;
         default:
           break;
       }

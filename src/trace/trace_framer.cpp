@@ -36,6 +36,7 @@ TraceFile TraceFramer::finish() {
     if (file_.truncated) refuse("it is cut short before its first event. Copy or record it again.");
     refuse_as_no_trace(bare_array_ ? "its array holds no events" : "it has no \"traceEvents\"");
   }
+  events_.finish();
   return std::move(file_);
 }
 
@@ -154,7 +155,7 @@ bool TraceFramer::skip_filler(std::size_t& at) const {
 
 void TraceFramer::deliver(const EventBatch& batch) {
   has_events_ |= !batch.events().empty();
-  for (const TraceEvent& event : batch.events()) handle_(event);
+  for (const TraceEvent& event : batch.events()) events_.add(event);
 }
 
 void TraceFramer::refuse(std::string_view cause) const {

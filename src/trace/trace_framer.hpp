@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "trace/event_batch.hpp"
+#include "trace/pair_joiner.hpp"
 #include "trace/trace_reader.hpp"
 
 namespace stepscope {
@@ -18,7 +19,7 @@ namespace stepscope {
 class TraceFramer {
  public:
   TraceFramer(fs::path path, const EventHandler& handle)
-      : path_(std::move(path)), handle_(handle) {}
+      : path_(std::move(path)), events_(handle) {}
 
   // In file order. `parsed` is whether the chunk's parse() succeeded.
   void add(const EventBatch& chunk, bool parsed);
@@ -42,7 +43,7 @@ class TraceFramer {
   [[noreturn]] void refuse_as_too_large(std::size_t at) const;
 
   fs::path path_;
-  const EventHandler& handle_;
+  PairJoiner events_;
   TraceFile file_;
   Place place_ = Place::kStart;
   bool bare_array_ = false;

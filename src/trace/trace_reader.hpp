@@ -3,7 +3,7 @@
 // What profilers are known to get wrong is repaired and counted: bytes that are not UTF-8, raw
 // control characters, stray backslashes and quotes in strings, NaN and missing values. A BOM and
 // trailing commas are passed over. Of duplicate keys the last counts, but two "args" add up.
-// An id written as 12.0 is 12.
+// An id written as 12.0 is 12. A begin and its end ("ph": "B" and "E") come as one complete event.
 #pragma once
 
 #include <cstddef>
@@ -53,7 +53,7 @@ struct TraceEvent {
   std::optional<std::int64_t> external_id;      // "External id"
   std::optional<std::int64_t> correlation;      // "correlation"
   std::optional<std::int64_t> bytes;            // "Bytes", allocated or freed
-  std::optional<std::int64_t> copied_bytes;     // "bytes"
+  std::optional<std::int64_t> copied_bytes;     // "bytes", on MTIA "size"
   std::optional<std::int64_t> device_type;      // "Device Type"
   std::optional<std::int64_t> device_id;        // "Device Id"
   std::optional<std::int64_t> total_allocated;  // "Total Allocated"
@@ -91,9 +91,9 @@ struct ReadOptions {
 
 using EventHandler = std::function<void(const TraceEvent&)>;
 
-// Calls `handle` for each event in file order; by default on the calling thread, starting none.
-// Memory does not grow with the file. Throws Error, perhaps after some events, and whatever a
-// callback throws.
+// Calls `handle` for each event in file order, a pair at its end; by default on the calling thread,
+// starting none. Memory does not grow with the file. Throws Error, perhaps after some events, and
+// whatever a callback throws.
 TraceFile read_trace(const fs::path& path, const EventHandler& handle,
                      const ReadOptions& options = {});
 

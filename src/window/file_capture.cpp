@@ -19,6 +19,7 @@ bool is_operator(const TraceEvent& event) {
 }
 
 bool is_device_work(const TraceEvent& event) {
+  if (event.category == "mtia_ccp_events") return !event.name.starts_with("event_");
   return event.category == "kernel" || event.category.starts_with("gpu_mem");
 }
 

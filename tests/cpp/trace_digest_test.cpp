@@ -51,18 +51,18 @@ TEST(TraceOps, OverlapIsNotNesting) {
               ElementsAre(is_op("b", 2, 16, 16), is_op("a", 1, 10, 0)));
 }
 
-TEST(TraceOps, OnlyCompleteTimedEventsCount) {
+TEST(TraceOps, OnlyTimedEventsCount) {
   MadeUpTrace trace;
   trace.raw(R"({"ph":"B","cat":"cpu_op","name":"pair","ts":1,"pid":100,"tid":1})")
-      .raw(R"({"ph":"E","cat":"cpu_op","name":"pair","ts":2,"pid":100,"tid":1})")
       .raw(R"({"ph":"X","cat":"CPU op","name":"aten::mm","ts":1,"dur":1})")
       .raw(R"({"ph":"X","cat":"cpu_op","name":"no start","dur":1})")
       .raw(R"({"ph":"X","cat":"cpu_op","name":"endless","ts":1,"dur":1e300})")
       .raw(R"({"ph":"X","cat":"cpu_op","name":"inner","ts":-1e0,"dur":"2","pid":"100","tid":"1"})");
   const TraceDigest digest = trace.op("negative", 1, -1).op("outer", -2, 5).digest();
   EXPECT_THAT(digest.ops, ElementsAre(is_op("outer", 1, 5, 3), is_op("inner", 1, 2, 2)));
-  EXPECT_THAT(digest.warnings, ElementsAre(HasSubstr("3 events"), HasSubstr("1 begin/end pair"),
-                                           HasSubstr("1 operator whose category")));
+  EXPECT_THAT(digest.warnings,
+              ElementsAre(HasSubstr("3 events"), HasSubstr("1 event without the other half"),
+                          HasSubstr("1 operator whose category")));
 }
 
 TEST(TraceOps, AMarkWithAnAbsurdNumberIsNoStep) {
