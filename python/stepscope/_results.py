@@ -50,7 +50,10 @@ class Results:
         }
         asked = {name: value for name, value in by_torch.items() if value}
         if self._torch_profilers() and (asked or "with_flops" in flags):
-            return self.events().key_averages(group_by_input_shape, **asked)
+            events = _torch_events.joined(
+                [_torch_events.counted_once(self.events())], flags, self._device()
+            )
+            return events.key_averages(group_by_input_shape, **asked)
         rows = _core.averages(
             [window for window, _ in self._finished()], bool(group_by_input_shape)
         )

@@ -6,13 +6,14 @@ import functools
 import importlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from . import _core
 
 _USER_RANGE, _ASYNC, _ON_DEVICE, _BACKWARD = 1, 2, 4, 8
 _STEP_MARK = "ProfilerStep#"
+_DISPATCH_MODE = "PythonDispatchMode"
 
 
 def averages(
@@ -101,6 +102,44 @@ def joined(lists: list[Any], flags: Mapping[str, Any], device: str | None) -> An
     )
     listed._tree_built = True
     return listed
+
+
+def counted_once(events: Any) -> Iterator[Any]:
+    """For the sums that torch makes: a dispatch mode's redispatch keeps only what it took itself.
+
+    The rule is that of src/trace/dispatch_mode.hpp, which cannot see torch's own events.
+    """
+    firsts: dict[int, Any] = {}  # of each redispatch, the call that was intercepted first
+    redispatched = set()
+    for event in events:
+        mode = _caller(event)
+        if mode is None or mode.name != _DISPATCH_MODE or id(mode) in redispatched:
+            yield event
+            continue
+        above = (_caller(mode), _caller(_caller(mode)))
+        outer = next((call for call in above if call and call.name == event.name), None)
+        if outer is None:
+            yield event
+            continue
+        redispatched.add(id(mode))
+        first = firsts[id(event)] = firsts.get(id(outer), outer)
+        rest = _util().FunctionEventAvg().add(event)
+        vars(rest).update(
+            dict.fromkeys(("count", "flops", "cpu_time_total", "device_time_total"), 0),
+            cpu_memory_usage=0,
+            device_memory_usage=0,
+            is_python_function=False,
+            input_shapes=first.input_shapes,
+            overload_name=getattr(first, "overload_name", ""),
+            stack=first.stack,
+        )
+        yield rest
+
+
+def _caller(event: Any) -> Any:
+    """The operator or range around an event, past any Python function."""
+    parent = event and event.cpu_parent
+    return _caller(parent) if getattr(parent, "is_python_function", False) else parent
 
 
 def _shapes(text: str) -> list[list[int]]:

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "trace/dispatch_mode.hpp"
 #include "window/engine.hpp"
 
 namespace stepscope {
 
-// Sums one track. A call whose only child has its own name counts once, as the outer one.
+// Sums one track. A call whose only child has its own name counts once, as the outer one. So
+// does one that a dispatch mode has called again.
 class Averages::TrackWalk {
  public:
   TrackWalk(Averages& averages, const Timeline& timeline, std::vector<bool>& claimed)
@@ -29,7 +31,8 @@ class Averages::TrackWalk {
                                 event.end_ns > open_.back().event->end_ns)) {
         close_innermost();
       }
-      open_.push_back({{&event}});
+      const Timeline::Event* const intercepted = take_intercepted(event);
+      open_.push_back({{&event, intercepted}});
     }
     while (!open_.empty()) close_innermost();
   }
@@ -51,19 +54,37 @@ class Averages::TrackWalk {
 
   struct Call {
     const Timeline::Event* event = nullptr;
+    const Timeline::Event* intercepted = nullptr;  // the call of which this is the redispatch
     Amounts total = {};
     Amounts of_children = {};
   };
 
   struct Open : Call {
     int children = 0;
+    bool has_redispatched = false;
     Call twin = {};  // a first child with the same name, not yet counted
   };
+
+  // Null unless `event`, which begins now, is a mode's redispatch.
+  const Timeline::Event* take_intercepted(const Timeline::Event& event) {
+    if (open_.size() < 2 || open_.back().has_redispatched ||
+        timeline_.texts[open_.back().event->name] != kDispatchModeRange) {
+      return nullptr;
+    }
+    auto outer = open_.rbegin() + 1;
+    for (int level = 0; level < kMostLevelsToIntercepted && outer != open_.rend();
+         ++level, ++outer) {
+      if (outer->event->name != event.name) continue;
+      open_.back().has_redispatched = true;
+      return outer->intercepted != nullptr ? outer->intercepted : outer->event;
+    }
+    return nullptr;
+  }
 
   void close_innermost() {
     Open& open = open_.back();
     const Timeline::Event& event = *open.event;
-    Call call{&event, allocated_during(event), open.of_children};
+    Call call{&event, open.intercepted, allocated_during(event), open.of_children};
     call.total.host_ns = event.end_ns - event.start_ns;
     call.total.device_ns = event.kernel_ns + open.of_children.device_ns;
     if (open.twin.event != nullptr) call.of_children = open.twin.of_children;
@@ -84,7 +105,7 @@ class Averages::TrackWalk {
     const Nanos duration = event.end_ns - event.start_ns;
     const Amounts total =
         (event.flags & Timeline::kOnDevice) != 0 ? Amounts{0, duration} : Amounts{duration, 0};
-    count({&event, total, {.host_ns = total.host_ns}}, true);
+    count({&event, nullptr, total, {.host_ns = total.host_ns}}, true);
   }
 
   Amounts allocated_during(const Timeline::Event& event) {
@@ -100,7 +121,12 @@ class Averages::TrackWalk {
   }
 
   void count(const Call& call, bool top_level) {
-    Average& row = row_of(*call.event);
+    Average& row = row_of(call.intercepted != nullptr ? *call.intercepted : *call.event);
+    row.self_host_ns += call.total.host_ns - call.of_children.host_ns;
+    row.self_device_ns += call.total.device_ns - call.of_children.device_ns;
+    row.self_host_bytes += call.total.host_bytes - call.of_children.host_bytes;
+    row.self_device_bytes += call.total.device_bytes - call.of_children.device_bytes;
+    if (call.intercepted != nullptr) return;
     if (row.calls++ == 0 || call.event->start_ns < row.first_ns) {
       row.first_ns = call.event->start_ns;
       row.top_level = top_level;
@@ -109,10 +135,6 @@ class Averages::TrackWalk {
     row.device_ns += call.total.device_ns;
     row.host_bytes += call.total.host_bytes;
     row.device_bytes += call.total.device_bytes;
-    row.self_host_ns += call.total.host_ns - call.of_children.host_ns;
-    row.self_device_ns += call.total.device_ns - call.of_children.device_ns;
-    row.self_host_bytes += call.total.host_bytes - call.of_children.host_bytes;
-    row.self_device_bytes += call.total.device_bytes - call.of_children.device_bytes;
   }
 
   Average& row_of(const Timeline::Event& event) {
