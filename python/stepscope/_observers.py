@@ -116,6 +116,9 @@ class ProfilerObserver(_Builtin):
     def wants_step(self, step: int) -> bool:
         return False
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "schedule": _schedule.picklable(self.schedule)}
+
     def _to_native(self) -> _core.Observer:
         handler = self.on_trace_ready
         engines = _engines.Engines(self._request, keeps_results=handler is not None)

@@ -62,6 +62,15 @@ def step_range(start: int, end: int) -> Schedule:
 ALWAYS = step_range(0, 2**62 - 1)
 
 
+def picklable(given: Any) -> Any:
+    """torch's schedules are closures, which pickle refuses; this gives ours of the same cycle."""
+    origin = (getattr(given, "__module__", None), getattr(given, "__qualname__", ""))
+    if origin != ("torch.profiler.profiler", "schedule.<locals>.schedule_fn"):
+        return given
+    values = (cell.cell_contents for cell in given.__closure__)
+    return schedule(**dict(zip(given.__code__.co_freevars, values, strict=True)))
+
+
 def to_native(given: ScheduleLike) -> _core.Schedule:
     if isinstance(given, Schedule):
         return given._native

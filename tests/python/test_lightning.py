@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from launched import as_if_launched
 from models import sleep_in_backward, sleepy_loader
 from support import (
     Stopwatch,
@@ -140,6 +141,25 @@ def test_after_a_resume_steps_have_the_loggers_numbers(pl, saving):
     assert (numbers[0] >= 4, windows()) == (True, [(7, 8)])
 
 
+@pytest.mark.parametrize("saving", [{"every_n_train_steps": 4}, {"every_n_epochs": 1}])
+def test_under_the_launcher_a_resume_needs_no_adapter(pl, saving, monkeypatch):
+    class Numbers(pl.Callback):
+        def on_train_batch_end(self, trainer, *_):
+            numbers.append(trainer.fit_loop.epoch_loop._batches_that_stepped)
+
+    numbers = []
+    saver = pl.callbacks.ModelCheckpoint("saved", "it", **saving)
+    trainer_with(pl, max_epochs=1, callbacks=[saver], enable_checkpointing=True).fit(
+        make_module(pl), loader(6), loader(1)
+    )
+    with as_if_launched(monkeypatch):
+        trainer_with(pl, max_epochs=2, callbacks=[Numbers()]).fit(
+            make_module(pl), loader(6), loader(1), ckpt_path="saved/it.ckpt"
+        )
+    assert [step["step"] for step in steps()] == numbers
+    assert numbers[0] >= 4
+
+
 def test_a_fit_that_ends_in_the_wait_writes_no_trace(pl, capfd):
     profiler = StepscopeProfiler("run", "ops", schedule=ss.schedule(wait=9, warmup=1, active=1))
     trainer_with(pl, profiler, max_epochs=1).fit(make_module(pl), loader(3))
@@ -199,6 +219,34 @@ def test_the_callback_logs_though_the_module_does_not(pl, with_profiler):
     assert len(recorded) == 10
     assert logged[5]["timing/step_ms"] == recorded[5]["duration_ns"] / 1e6
     assert {key for key in logged[5] if not key.startswith("timing/")} == {"memory/host/rss"}
+
+
+def test_the_callback_logs_memory_in_every_stage(pl):
+    class Logger(pl.loggers.CSVLogger):
+        def log_metrics(self, metrics, step):
+            if "memory/host/rss" in metrics:
+                logged.append((step, next(name for name in metrics if name.endswith("/step_ms"))))
+
+    logged, module = [], make_module(pl)
+    options = {"logger": Logger("logs"), "log_every_n_steps": 3, "max_epochs": 1}
+    trainer = trainer_with(pl, callbacks=[StepscopeCallback("run")], **options)
+    trainer.fit(module, loader(4), loader(2))
+    trainer.validate(module, loader(4))
+    trainer.test(module, loader(1))
+    trainer.predict(module, loader(2))
+    assert logged == [
+        (2, "timing/step_ms"),
+        (4, "timing/validate/step_ms"),
+        (7, "timing/validate/step_ms"),
+        (4, "timing/test/step_ms"),
+        (4, "timing/predict/step_ms"),
+    ]
+
+
+def test_torchs_schedule_is_the_same_after_pickling():
+    given = torch.profiler.schedule(wait=2, warmup=1, active=2, repeat=2, skip_first=3)
+    copy = pickle.loads(pickle.dumps(ss.ProfilerObserver(given))).schedule
+    assert [copy(step) for step in range(20)] == [given(step) for step in range(20)]
 
 
 def test_phases_are_right_without_an_adapter(pl):
@@ -276,7 +324,7 @@ DISTRIBUTED = """
             return torch.optim.SGD(self.parameters(), lr=0.01)
 
     if __name__ == "__main__":
-        schedule = ss.schedule(wait=1, warmup=1, active=5, repeat=1)
+        schedule = torch.profiler.schedule(wait=1, warmup=1, active=5, repeat=1)
         trainer = pl.Trainer(
             accelerator="cpu", devices=2, strategy=sys.argv[1], max_epochs=1, val_check_interval=2,
             profiler=StepscopeProfiler("run", "ops", schedule=schedule),

@@ -1,10 +1,12 @@
 """Hugging Face's real Trainer, and Accelerate."""
 
+import time
 from pathlib import Path
 
 import pytest
 import torch
 import transformers
+from launched import as_if_launched
 from models import sleep_in_backward
 from support import Stopwatch, calls, only_rank, spans, steps, windows
 from test_observers import Witness
@@ -105,6 +107,41 @@ def test_a_resume_is_a_new_attempt_that_goes_on_counting():
         (0, 2, "finished"),
         (2, 4, "finished"),
     ]
+
+
+class Stream(torch.utils.data.IterableDataset):
+    """Its fourth batch of two samples takes half a second."""
+
+    def __iter__(self):
+        for index in range(1000):
+            time.sleep(0.5 if index == 6 else 0)
+            yield {"x": torch.ones(3), "labels": 0}
+
+
+@pytest.mark.parametrize(("adapter", "dispatch"), [(False, True), (False, False), (True, True)])
+def test_batches_that_a_resume_skips_are_in_no_step(adapter, dispatch, monkeypatch):
+    def trainer(*callbacks, **options):
+        made = trainer_with(
+            Stopwatch(),
+            *callbacks,
+            per_device_train_batch_size=2,
+            gradient_accumulation_steps=2,
+            accelerator_config={"dispatch_batches": dispatch},
+            **options,
+        )
+        made.train_dataset = Stream()
+        return made
+
+    trainer(max_steps=3, save_steps=3).train()
+    if adapter:
+        trainer(StepscopeCallback("run")).train("out/checkpoint-3")
+    else:
+        with as_if_launched(monkeypatch):
+            trainer().train("out/checkpoint-3")
+    assert [(step["step"], step["work"]) for step in steps()] == [
+        (number, {"samples": 4}) for number in (3, 4, 5)
+    ]
+    assert steps()[0]["phases"]["data"] < 0.5e9
 
 
 def test_accelerate_needs_no_adapter():

@@ -9,11 +9,13 @@ import functools
 from collections.abc import Callable
 from types import ModuleType
 
+from . import resume
 from .patches import Patches
 
 # The module, the class in it (if any), its functions, and the kind of hook around them.
 _Hooked = tuple[str, str, str, str]
 
+_LIGHTNING_PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 _LIGHTNING: list[_Hooked] = [
     # These run inside the optimizer's closure, and are no module's call.
     (
@@ -30,7 +32,7 @@ _LIGHTNING: list[_Hooked] = [
 _HOOKED: list[_Hooked] = [
     *(
         (f"{package}.{module}", owner, names, kind)
-        for package in ("lightning.pytorch", "pytorch_lightning")
+        for package in _LIGHTNING_PACKAGES
         for module, owner, names, kind in _LIGHTNING
     ),
     (
@@ -54,6 +56,14 @@ def _place(owner_name: str, names: str, kind: str, patches: Patches, module: Mod
 
 
 PLACES: list[tuple[str, str, Callable[[Patches, ModuleType], None]]] = [
-    (module, names, functools.partial(_place, owner, names, kind))
-    for module, owner, names, kind in _HOOKED
+    *(
+        (module, names, functools.partial(_place, owner, names, kind))
+        for module, owner, names, kind in _HOOKED
+    ),
+    *(
+        (f"{package}.loops.training_epoch_loop", "a resume", resume.place_in_lightning)
+        for package in _LIGHTNING_PACKAGES
+    ),
+    ("transformers.trainer", "a resume", resume.place_in_transformers),
+    ("accelerate.data_loader", "skipped batches", resume.place_in_accelerate),
 ]

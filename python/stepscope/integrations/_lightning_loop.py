@@ -54,12 +54,12 @@ class Loop(Callback):
         return loop
 
     def on_train_start(self, trainer: Any, *_: Any) -> None:
-        self._begin(trainer, "train", _logged_step(trainer), [*self.always, *self.in_fit])
+        self._begin(trainer, "train", logged_step(trainer), [*self.always, *self.in_fit])
 
     def on_train_batch_start(self, trainer: Any, *_: Any) -> None:
         # After a resume, Lightning settles the number only now.
         if self._run:
-            self._run.set_step(_logged_step(trainer))
+            self._run.set_step(logged_step(trainer))
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, *_: Any) -> None:
         if self._run is None or trainer.fit_loop._should_accumulate():
@@ -123,5 +123,5 @@ class Loop(Callback):
                 self.saved_windows = run.saved_windows()
 
 
-def _logged_step(trainer: Any) -> int:
+def logged_step(trainer: Any) -> int:
     return int(trainer.fit_loop.epoch_loop._batches_that_stepped)

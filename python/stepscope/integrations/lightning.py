@@ -11,9 +11,9 @@ from typing import Any
 from .. import _arguments, _core, _observers, _torch_events
 from .._arguments import PathLike
 from .._observers import DeviceMemoryObserver, Info, Observer, ProfilerObserver
-from .._schedule import ALWAYS
+from .._schedule import ALWAYS, picklable
 from . import _common
-from ._lightning_loop import Callback, Loop, Profiler
+from ._lightning_loop import Callback, Loop, Profiler, logged_step
 
 __all__ = ["StepscopeCallback", "StepscopeProfiler"]
 
@@ -109,11 +109,12 @@ class StepscopeProfiler(Profiler):
         profile.export_stacks(f"{self.dirpath}/{name}", self._stacks_metric)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_loop": None, "_lightning_module": None}
+        options = {name: picklable(value) for name, value in self._options.items()}
+        return {**vars(self), "_options": options, "_loop": None, "_lightning_module": None}
 
 
 class StepscopeCallback(Callback):
-    """Records ``fit``, and sends timings and memory to the loggers every ``log_every_n_steps``.
+    """Records each stage, and sends timings and memory to the loggers every ``log_every_n_steps``.
 
     Args:
         dirpath: The run directory; by default ``stepscope`` in the trainer's log directory.
@@ -128,8 +129,6 @@ class StepscopeCallback(Callback):
         self._observers = _observers.checked(observers)
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
-        if stage != "fit":
-            return
         loop = Loop.of(trainer)
         if self._dir and loop.dir_is_default:
             loop.dir = self._dir
@@ -137,7 +136,7 @@ class StepscopeCallback(Callback):
         loop.dir = loop.dir or _common.run_dir_under(trainer.profiler.dirpath)
         loop.in_fit += self._observers
         if trainer.loggers and trainer.log_every_n_steps:
-            loop.always += [_LoggedMemory(trainer), _ToLoggers(trainer)]
+            loop.always += [memory := _LoggedMemory(trainer), _ToLoggers(trainer, memory)]
 
 
 class _LoggedMemory(DeviceMemoryObserver):
@@ -147,23 +146,30 @@ class _LoggedMemory(DeviceMemoryObserver):
             [f"{device.type}:{device.index or 0}"] if device.type in {"cuda", "npu", "xpu"} else []
         )
         super().__init__(every=trainer.log_every_n_steps, devices=ours)
-        self._offset = 1  # Lightning logs the steps that come before a multiple.
+        # In fit, Lightning logs the steps that come before a multiple. The other stages are often
+        # shorter than that, so they begin with their first batch.
+        self._offset = int(trainer.state.fn == "fit")
 
 
 class _ToLoggers(Observer):
-    def __init__(self, trainer: Any) -> None:
+    def __init__(self, trainer: Any, memory: _LoggedMemory) -> None:
         self._trainer = trainer
+        self._memory = memory
+        fits = trainer.state.fn == "fit"
+        self._prefix = "" if fits else f"{trainer.state.fn.value}/"
 
     def wants_step(self, step: int) -> bool:
-        return bool((step + 1) % self._trainer.log_every_n_steps == 0)
+        return self._memory.wants_step(step)
 
     def on_step_end(self, info: Info) -> None:
         times = {"step": info.duration_ns or 0, **info.phases}
-        figures = {_core.timing_tag(name): ns / 1e6 for name, ns in times.items()}
+        figures = {_core.timing_tag(self._prefix + name): ns / 1e6 for name, ns in times.items()}
         figures.update(
             (name, info.metrics[name])
             for name in info.metrics
             if name.startswith(("memory/", "device/"))
         )
+        # A later stage counts on from the end of fit, and so draws no point over fit's.
+        step = info.step + (logged_step(self._trainer) if self._prefix else 0)
         for logger in self._trainer.loggers:
-            logger.log_metrics(figures, step=info.step)
+            logger.log_metrics(figures, step=step)

@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import _arguments, _observers
 from .._arguments import PathLike
+from .._hooks import resume
 from .._observers import Observer
 from .._run import AdaptedRun
 from . import _common
@@ -40,6 +41,7 @@ class StepscopeCallback(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         folder = self._dir or _common.run_dir_under(args.output_dir)
         self._run = AdaptedRun(folder, self._observers, state.global_step)
+        resume.trainer_resumes_at(state.global_step or None)
         self._awaits_log = False
         self._tokens = int(state.num_input_tokens_seen)
 
