@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "analysis/ranking.hpp"
+#include "analysis/trainings.hpp"
 #include "base/statistics.hpp"
 
 namespace stepscope {
@@ -126,20 +127,16 @@ std::string warn_of_unfinished(const Recording& recording) {
 }
 
 // When this process last ended a step of an earlier attempt; 0 if it never did.
-Nanos busy_until(const Recording& recording, std::span<const Recording> attempts) {
-  Nanos until = 0;
-  for (const Recording& earlier :
-       attempts.first(static_cast<std::size_t>(&recording - attempts.data()))) {
-    const auto same = [&](std::string_view key) {
-      return earlier.facts.text(key) == recording.facts.text(key);
-    };
-    if (earlier.steps.empty() || !same(format::fact::kPid) || !same(format::fact::kHost)) continue;
-    until = earlier.steps.back().start_ns + earlier.steps.back().duration_ns;
+Nanos busy_until(const Recording& recording, std::span<const Recording> earlier) {
+  for (std::size_t i = earlier.size(); i-- > 0;) {
+    const auto& steps = earlier[i].steps;
+    if (!steps.empty() && in_one_process(earlier[i], recording))
+      return steps.back().start_ns + steps.back().duration_ns;
   }
-  return until;
+  return 0;
 }
 
-AttemptDigest digest_attempt(const Recording& recording, std::span<const Recording> attempts) {
+AttemptDigest digest_attempt(const Recording& recording, Nanos busy_until_ns) {
   AttemptDigest digest{recording.attempt, recording.state, recording.failure, {}, {}, {},
                        recording.facts};
   if (recording.failure)
@@ -150,8 +147,8 @@ AttemptDigest digest_attempt(const Recording& recording, std::span<const Recordi
   digest.first_step = recording.steps.front().step;
   digest.last_step = recording.steps.back().step;
   if (const auto born = recording.facts.number(format::fact::kProcessStart)) {
-    digest.startup_ns = std::max<Nanos>(
-        recording.steps.front().start_ns - std::max(*born, busy_until(recording, attempts)), 0);
+    digest.startup_ns =
+        std::max<Nanos>(recording.steps.front().start_ns - std::max(*born, busy_until_ns), 0);
   }
   return digest;
 }
@@ -184,16 +181,24 @@ StepParts part_steps(const Recording& recording, std::span<const Recording> atte
   return parts;
 }
 
-RankDigest digest_rank(int rank, std::string source, std::span<const Recording> recordings) {
+Summary summarise_all(std::span<const Recording> recordings) {
+  SummaryBuilder all;
+  for (const Recording& recording : recordings) all.add(recording, recording.steps);
+  return all.finish();
+}
+
+RankDigest digest_rank(int rank, std::string source, std::span<const Recording> recordings,
+                       std::span<const Recording> earlier) {
   RankDigest digest;
   digest.rank = rank;
   digest.source = std::move(source);
-  SummaryBuilder all;
   SummaryBuilder warmup;
   SummaryBuilder steady;
   const auto losses = find_restart_losses(recordings);
   for (const Recording& recording : recordings) {
-    AttemptDigest& attempt = digest.attempts.emplace_back(digest_attempt(recording, recordings));
+    const Nanos busy = std::max(busy_until(recording, recordings.first(digest.attempts.size())),
+                                busy_until(recording, earlier));
+    AttemptDigest& attempt = digest.attempts.emplace_back(digest_attempt(recording, busy));
     attempt.loss = losses[digest.attempts.size() - 1];
     digest.dropped_events += recording.lost_records;
     digest.warnings.insert(digest.warnings.end(), recording.warnings.begin(),
@@ -206,12 +211,17 @@ RankDigest digest_rank(int rank, std::string source, std::span<const Recording> 
     if (std::string warning = warn_of_unfinished(recording); !warning.empty())
       digest.warnings.push_back(std::move(warning));
     const std::span<const Step> steps = recording.steps;
-    all.add(recording, steps);
     add_windows(digest, recording);
     add_memory(digest.memory, recording, steps.subspan(count_warmup(recording)));
     const StepParts parts = part_steps(recording, recordings);
     warmup.add(recording, parts.warmup);
     steady.add(recording, parts.later, parts.unsteady_flags);
+    if (recordings.size() > 1) {
+      SummaryBuilder own;
+      own.add(recording, parts.later, parts.unsteady_flags);
+      attempt.steady = own.finish();
+      attempt.all = summarise_all({&recording, 1});
+    }
     if (recording.dir.empty() || parts.later.empty()) continue;
     attempt.course = follow_course(rank, recording, parts.warmup.size());
     if (const auto loader = digest_loader(recording, parts.later)) digest.loader = loader;
@@ -219,9 +229,13 @@ RankDigest digest_rank(int rank, std::string source, std::span<const Recording> 
       digest.warnings.push_back(fmt::format("its {} shortest incidents are not listed", left_out));
     }
   }
-  digest.all = all.finish();
+  digest.all = summarise_all(recordings);
   digest.warmup = warmup.finish();
   digest.steady = steady.finish();
+  if (recordings.size() == 1) {
+    digest.attempts.front().all = digest.all;
+    digest.attempts.front().steady = digest.steady;
+  }
   constexpr std::size_t kRecentSteps = 100;
   const auto last = finished_part(part_steps(recordings.back(), recordings).later);
   SummaryBuilder recent;

@@ -101,6 +101,9 @@ struct AttemptDigest {
   std::optional<Vitals> vitals = {};
   Course course = {};  // empty for traces
   std::optional<RestartLoss> loss = {};
+  int training = 0;
+  Summary all = {};
+  Summary steady = {};
 };
 
 // A run's window, or a trace file, which does not say all of this.
@@ -119,6 +122,7 @@ struct WindowDigest {
 
 struct TraceDigest;
 
+// One rank's part in one training.
 struct RankDigest {
   int rank = 0;
   std::string source;
@@ -132,6 +136,7 @@ struct RankDigest {
   Summary warmup;  // each attempt's first steps
   Summary steady;  // the others; without those in windows or of another stage, if any are left
   Summary recent;  // the last attempt's last hundred after its warm-up
+  std::optional<Summary> recorded;  // in the last of several trainings: the steps of them all
   std::vector<WindowDigest> windows;
   std::shared_ptr<TraceDigest> traces;  // of all windows; null without any
   std::vector<MemoryDigest> memory;
@@ -164,7 +169,10 @@ struct StepParts {
 };
 StepParts part_steps(const Recording& recording, std::span<const Recording> attempts);
 
-// `recordings` must not be empty.
-RankDigest digest_rank(int rank, std::string source, std::span<const Recording> recordings);
+// `recordings` must not be empty. `earlier` are the rank's attempts in the trainings before.
+RankDigest digest_rank(int rank, std::string source, std::span<const Recording> recordings,
+                       std::span<const Recording> earlier = {});
+
+Summary summarise_all(std::span<const Recording> recordings);
 
 }  // namespace stepscope

@@ -8,6 +8,7 @@
 #include "analysis/ranking.hpp"
 #include "analysis/step_straggler.hpp"
 #include "analysis/trace_job.hpp"
+#include "analysis/trainings.hpp"
 #include "analysis/verdict.hpp"
 #include "base/host.hpp"
 #include "base/parallel.hpp"
@@ -52,7 +53,10 @@ std::int64_t find_world_size(const std::vector<RankDigest>& ranks) {
 void judge_ranks(Report& report) {
   report.world_size = find_world_size(report.ranks);
   report.missing_ranks.clear();
-  for (int rank = 0; rank < report.world_size; ++rank) {
+  // Of processes that no launcher counted, each may have done another number of trainings.
+  const bool is_uncounted = (report.training > 0 || !report.others.empty()) &&
+                            !report.ranks.front().latest().facts.contains(format::fact::kWorldSize);
+  for (int rank = 0; rank < report.world_size && !is_uncounted; ++rank) {
     if (!std::ranges::binary_search(report.ranks, rank, {}, &RankDigest::rank))
       report.missing_ranks.push_back(rank);
   }
@@ -100,30 +104,101 @@ void read_window_traces(std::vector<RankDigest>& ranks, const DigestOptions& opt
   });
 }
 
-void read_run(const Sources& sources, Detail detail, const DigestOptions& options,
-              std::span<const int> only_ranks, Report& report) {
-  auto wanted = sources.ranks;
-  std::erase_if(wanted, [&](const auto& rank) { return !is_wanted(only_ranks, rank.number); });
-  report.ranks.resize(wanted.size());
-  if (detail != Detail::kDigests) report.recordings.resize(wanted.size());
-  // Each rank in progress holds all its steps.
-  constexpr int kMostRanksAtOnce = 16;
-  const int threads = options.threads > 0 ? options.threads : usable_cores();
-  for_each_index(wanted.size(), std::min(threads, kMostRanksAtOnce), [&](std::size_t i) {
-    const auto& [rank, dir] = wanted[i];
-    auto recordings = read_rank(dir, detail == Detail::kSpans ? WithSpans::kYes : WithSpans::kNo);
-    if (recordings.empty()) throw Error(dir.string() + " was emptied while it was being read");
-    drop_replaced(recordings);
-    report.ranks[i] = digest_rank(rank, dir, recordings);
-    if (detail != Detail::kDigests) report.recordings[i] = std::move(recordings);
-  });
-  confirm_heartbeats(report.ranks);
-  mark_hung(report.ranks, {});
-  read_window_traces(report.ranks, options);
+struct TrainingPart {
+  int age;  // as Trainings counts it
+  RankDigest digest;
+  std::vector<Recording> recordings;  // only if steps are asked for
+};
+
+std::vector<Recording> read_attempts(const fs::path& rank_dir, Detail detail) {
+  auto attempts = read_rank(rank_dir, detail == Detail::kSpans ? WithSpans::kYes : WithSpans::kNo);
+  if (attempts.empty()) throw Error(rank_dir.string() + " was emptied while it was being read");
+  drop_replaced(attempts);
+  return attempts;
 }
 
-void read_traces(const Sources& sources, Detail detail, const DigestOptions& options,
-                 std::span<const int> only_ranks, Report& report) {
+std::vector<TrainingPart> divide_rank(const format::NumberedPath& rank,
+                                      std::vector<Recording> attempts, std::span<const int> ages,
+                                      Detail detail) {
+  std::vector<TrainingPart> parts;
+  const std::span<const Recording> all = attempts;
+  for (std::size_t first = 0; first < all.size();) {
+    const auto count = static_cast<std::size_t>(std::ranges::count(ages, ages[first]));
+    const auto own = all.subspan(first, count);
+    parts.push_back({ages[first], digest_rank(rank.number, rank.path, own, all.first(first)), {}});
+    first += own.size();
+  }
+  if (parts.size() > 1) parts.back().digest.recorded = summarise_all(all);
+  if (detail == Detail::kDigests) return parts;
+  for (std::size_t i = 0; i < attempts.size(); ++i) {
+    std::ranges::find(parts, ages[i], &TrainingPart::age)
+        ->recordings.push_back(std::move(attempts[i]));
+  }
+  return parts;
+}
+
+// The rank with the most attempts has seen every training begin. Nothing if none has two.
+std::optional<std::size_t> find_dividing_rank(std::span<const format::NumberedPath> ranks) {
+  std::optional<std::size_t> found;
+  std::size_t most = 1;
+  for (std::size_t i = 0; i < ranks.size(); ++i) {
+    const std::size_t count = format::list_numbered(ranks[i].path, format::kAttemptPrefix).size();
+    if (count <= most) continue;
+    most = count;
+    found = i;
+  }
+  return found;
+}
+
+// Beside `ranks`.
+std::vector<std::vector<TrainingPart>> read_parts(std::span<const format::NumberedPath> ranks,
+                                                  Detail detail, int threads, bool as_one) {
+  const auto dividing = as_one ? std::nullopt : find_dividing_rank(ranks);
+  std::vector<Recording> read_first;
+  if (dividing) read_first = read_attempts(ranks[*dividing].path, detail);
+  const Trainings trainings = dividing ? Trainings(read_first) : Trainings();
+  std::vector<std::vector<TrainingPart>> parts(ranks.size());
+  // Each rank in progress holds all its steps.
+  constexpr int kMostRanksAtOnce = 16;
+  for_each_index(ranks.size(), std::min(threads, kMostRanksAtOnce), [&](std::size_t i) {
+    auto attempts = i == dividing ? std::move(read_first) : read_attempts(ranks[i].path, detail);
+    const auto ages = dividing ? trainings.ages_of(attempts) : std::vector<int>(attempts.size());
+    parts[i] = divide_rank(ranks[i], std::move(attempts), ages, detail);
+  });
+  return parts;
+}
+
+// A report for each training, in their order. Nothing is judged yet.
+std::vector<Report> read_run(const Sources& sources, Detail detail, const DigestOptions& options,
+                             const Selection& selection) {
+  auto wanted = sources.ranks;
+  std::erase_if(wanted, [&](const auto& rank) { return !is_wanted(selection.ranks, rank.number); });
+  const int threads = options.threads > 0 ? options.threads : usable_cores();
+  std::map<int, Report, std::greater<>> by_age;
+  for (auto& parts : read_parts(wanted, detail, threads, selection.as_one_training)) {
+    for (TrainingPart& part : parts) {
+      Report& report = by_age[part.age];
+      report.ranks.push_back(std::move(part.digest));
+      if (detail != Detail::kDigests) report.recordings.push_back(std::move(part.recordings));
+    }
+  }
+  std::vector<Report> reports;
+  for (auto& [age, report] : by_age) {
+    report.training = static_cast<int>(reports.size());
+    for (RankDigest& rank : report.ranks) {
+      for (AttemptDigest& attempt : rank.attempts) attempt.training = report.training;
+    }
+    if (reports.size() + 1 == by_age.size()) confirm_heartbeats(report.ranks);
+    mark_hung(report.ranks, {});
+    read_window_traces(report.ranks, options);
+    reports.push_back(std::move(report));
+  }
+  return reports;
+}
+
+Report read_traces(const Sources& sources, Detail detail, const DigestOptions& options,
+                   std::span<const int> only_ranks) {
+  Report report;
   TraceJob job = read_trace_job(sources, options);
   report.warnings = std::move(job.warnings);
   for (auto next = job.files.begin(); next != job.files.end();) {
@@ -135,25 +210,61 @@ void read_traces(const Sources& sources, Detail detail, const DigestOptions& opt
     report.ranks.push_back(digest_traced_rank(files, recordings));
     if (detail != Detail::kDigests) report.recordings.push_back(std::move(recordings));
   }
+  return report;
 }
 
-}  // namespace
-
-Report analyse(const Sources& sources, Detail detail, const DigestOptions& options,
-               std::span<const int> only_ranks) {
-  Report report;
-  report.paths = sources.paths;
-  (sources.traces.empty() ? read_run : read_traces)(sources, detail, options, only_ranks, report);
-  std::vector<int> absent(only_ranks.begin(), only_ranks.end());
-  std::erase_if(absent, [&](int rank) {
-    return std::ranges::binary_search(report.ranks, rank, {}, &RankDigest::rank);
-  });
+void check_selection(std::span<const Report> trainings, const Selection& selection) {
+  std::vector<int> absent(selection.ranks.begin(), selection.ranks.end());
+  for (const Report& report : trainings) {
+    std::erase_if(absent, [&](int rank) {
+      return std::ranges::binary_search(report.ranks, rank, {}, &RankDigest::rank);
+    });
+  }
   if (!absent.empty()) {
     throw Error(
         fmt::format("--ranks: there is no recording of {}. `stepscope report` lists the ranks.",
                     format_ranks(absent)));
   }
+  if (const int number = selection.training.value_or(0);
+      number < 0 || number >= std::ssize(trainings)) {
+    throw Error(
+        fmt::format("--training: there is no training {}. They count from 0, and the last is {}.",
+                    number, trainings.size() - 1));
+  }
+}
+
+}  // namespace
+
+std::vector<const Report*> Report::trainings() const {
+  std::vector<const Report*> all = {this};
+  for (const Report& other : others) all.push_back(&other);
+  std::ranges::sort(all, {}, &Report::training);
+  return all;
+}
+
+Report analyse(const Sources& sources, Detail detail, const DigestOptions& options,
+               const Selection& selection) {
+  std::vector<Report> trainings;
+  if (sources.traces.empty()) {
+    trainings = read_run(sources, detail, options, selection);
+  } else {
+    trainings.push_back(read_traces(sources, detail, options, selection.ranks));
+  }
+  check_selection(trainings, selection);
+  const std::size_t count = trainings.size();
+  for (Report& each : trainings) each.paths = sources.paths;
+  const auto chosen = trainings.begin() + selection.training.value_or(static_cast<int>(count) - 1);
+  Report report = std::move(*chosen);
+  trainings.erase(chosen);
+  report.others = std::move(trainings);
+  for (Report& other : report.others) conclude(other);
   conclude(report);
+  if (count > 1 && !selection.training) {
+    report.warnings.push_back(fmt::format(
+        "{} was started {} times from the beginning, and this is about the last of these "
+        "trainings. `stepscope report --training N` is about another; they count from 0",
+        report.paths.front().string(), count));
+  }
   return report;
 }
 

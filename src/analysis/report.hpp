@@ -14,6 +14,7 @@
 
 namespace stepscope {
 
+// Of a run with several trainings, it is about one.
 struct Report {
   std::vector<fs::path> paths;
   std::string verdict;
@@ -28,6 +29,11 @@ struct Report {
   std::optional<Restarts> restarts;
   std::vector<RankDigest> ranks;                   // never empty
   std::vector<std::vector<Recording>> recordings;  // beside `ranks`; only with Detail::kSteps
+  int training = 0;
+  std::vector<Report> others;  // the run's other trainings, in their order
+
+  // This one and the others, in their order.
+  std::vector<const Report*> trainings() const;
 
   bool is_traced() const { return ranks.front().is_traced; }
 
@@ -46,9 +52,16 @@ struct Report {
 
 enum class Detail { kDigests, kSteps, kSpans };
 
-// Of all ranks, unless `only_ranks`, which rise, names some. Throws Error.
+// The part of a run that a report is about.
+struct Selection {
+  std::span<const int> ranks = {};   // rising; all if empty
+  std::optional<int> training = {};  // the last if empty
+  bool as_one_training = false;      // for an export, which judges nothing
+};
+
+// Throws Error.
 Report analyse(const Sources& sources, Detail detail, const DigestOptions& options = {},
-               std::span<const int> only_ranks = {});
+               const Selection& selection = {});
 
 // What a run's ranks are doing now, in a time that does not grow with its steps. Only the latest
 // attempts are read, and recent steps only of a few ranks, the suspects among them. It has no

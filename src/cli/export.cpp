@@ -63,7 +63,8 @@ void export_run(const ExportOptions& options) {
       options.ranks.empty() ? std::vector<int>{} : parse_ranks(options.ranks);
   const Report report = analyse(find_sources({options.paths.begin(), options.paths.end()}),
                                 csv ? Detail::kSteps : Detail::kSpans,
-                                {.progress = ProgressBar("Reading").progress()}, ranks);
+                                {.progress = ProgressBar("Reading").progress()},
+                                {.ranks = ranks, .as_one_training = true});
   const std::int64_t steps = count_steps(report, range);
   if (steps == 0 && options.steps != ":") {
     throw Error(

@@ -16,14 +16,16 @@ struct ReportOptions {
   bool json = false;
   std::string html;
   bool per_step = false;
+  std::optional<int> training;
   int top = kDefaultTop;
 };
 
 void report(const ReportOptions& options, bool top_is_given) {
   const Sources sources = find_sources({options.paths.begin(), options.paths.end()});
   const bool needs_steps = options.per_step || (!options.html.empty() && !sources.traces.empty());
-  const Report report = analyse(sources, needs_steps ? Detail::kSteps : Detail::kDigests,
-                                {.progress = ProgressBar("Reading").progress()});
+  const Report report =
+      analyse(sources, needs_steps ? Detail::kSteps : Detail::kDigests,
+              {.progress = ProgressBar("Reading").progress()}, {.training = options.training});
   write_page(options.html, [&](Output& page) { html::write_report_page(report, page); });
   Output output = output_to(stdout);
   if (options.json) {
@@ -47,6 +49,10 @@ void add_report(CLI::App& app) {
   command->add_flag("--json", options->json, "Print JSON");
   add_html_option(*command, options->html);
   command->add_flag("--per-step", options->per_step, "List every step");
+  command
+      ->add_option("--training", options->training,
+                   "Which of a run's trainings to judge, from 0 (default: the last)")
+      ->type_name("N");
   const CLI::Option* top = add_top_option(*command, options->top);
   command->footer(
       "Example:\n  stepscope report runs/a --html report.html\n  stepscope report traces/ --json "

@@ -1,11 +1,14 @@
 #include "report/json_report.hpp"
 
+#include <map>
+
 #include "analysis/verdict.hpp"
 #include "base/text.hpp"
 #include "report/depth_report.hpp"
 #include "report/incident_report.hpp"
 #include "report/memory_report.hpp"
 #include "report/step_json.hpp"
+#include "report/trainings_report.hpp"
 
 namespace stepscope {
 namespace {
@@ -52,6 +55,7 @@ void write_attempt(JsonWriter& json, const RankDigest& rank, const AttemptDigest
   const Facts& facts = attempt.facts;
   const std::string devices = facts.text(fact::kDevices).value_or("");
   json.key("attempt").value(attempt.attempt);
+  json.key("training").value(attempt.training);
   json.key("host").value(facts.text(fact::kHost));
   json.key("pid").value(facts.number(fact::kPid));
   json.key("job_id").value(facts.text(fact::kJobId));
@@ -63,6 +67,8 @@ void write_attempt(JsonWriter& json, const RankDigest& rank, const AttemptDigest
   write_failure_json(json.key("failure"), attempt);
   json.key("startup_ns").value(attempt.startup_ns);
   write_loss_json(json, attempt.loss);
+  json.key("step_count").value(attempt.all.step_count);
+  json.key("steady").object([&] { write_summary(json, attempt.steady); });
   json.key("setup").members(facts);
 }
 
@@ -81,10 +87,10 @@ void write_steps(JsonWriter& json, const Recording& recording) {
   }
 }
 
-}  // namespace
+using Attempts = std::vector<const Recording*>;
 
-void write_rank_json(JsonWriter& json, const RankDigest& rank,
-                     const std::vector<Recording>* recordings, std::size_t top) {
+// Without `steps`, they are left out.
+void write_rank(JsonWriter& json, const RankDigest& rank, const Attempts* steps, std::size_t top) {
   json.key("rank").value(rank.rank);
   json.key("source").value(rank.source);
   write_state(json, rank, rank.latest());
@@ -97,15 +103,73 @@ void write_rank_json(JsonWriter& json, const RankDigest& rank,
     for (const auto& attempt : rank.attempts)
       json.object([&] { write_attempt(json, rank, attempt); });
   });
-  if (recordings != nullptr) {
+  if (steps != nullptr) {
     json.key("steps").array([&] {
-      for (const Recording& recording : *recordings) write_steps(json, recording);
+      for (const Recording* recording : *steps) write_steps(json, *recording);
     });
   }
   write_recurring_json(json.key("recurring"), rank);
   write_loader(json.key("loader"), rank.loader);
   write_memory_json(json.key("memory"), rank);
   write_depth_json(json, rank, top);
+}
+
+// A rank's parts in all trainings, in their order.
+struct RankHistory {
+  std::vector<const RankDigest*> parts;
+  const RankDigest* judged = nullptr;  // in the report's training, or else in its last
+  Attempts attempts;
+
+  // What was recorded is listed whole. What is judged is of one training.
+  RankDigest joined() const {
+    RankDigest rank = *judged;
+    rank.all = parts.back()->recorded.value_or(rank.all);
+    rank.attempts.clear();
+    rank.windows.clear();
+    rank.dropped_events = 0;
+    for (const RankDigest* part : parts) {
+      std::ranges::copy(part->attempts, std::back_inserter(rank.attempts));
+      std::ranges::copy(part->windows, std::back_inserter(rank.windows));
+      rank.dropped_events += part->dropped_events;
+    }
+    return rank;
+  }
+};
+
+std::map<int, RankHistory> histories_of(const Report& report) {
+  std::map<int, RankHistory> histories;
+  for (const Report* training : report.trainings()) {
+    for (std::size_t i = 0; i < training->ranks.size(); ++i) {
+      RankHistory& history = histories[training->ranks[i].rank];
+      history.judged = history.parts.emplace_back(&training->ranks[i]);
+      if (training->recordings.empty()) continue;
+      for (const Recording& each : training->recordings.at(i)) history.attempts.push_back(&each);
+    }
+  }
+  for (const RankDigest& rank : report.ranks) histories[rank.rank].judged = &rank;
+  return histories;
+}
+
+void write_history(JsonWriter& json, const RankHistory& history, bool per_step, std::size_t top) {
+  const Attempts* steps = per_step ? &history.attempts : nullptr;
+  if (history.parts.size() == 1) return write_rank(json, *history.judged, steps, top);
+  RankDigest rank = history.joined();
+  // Their pauses would count as the judged training's.
+  for (AttemptDigest& attempt : rank.attempts) {
+    if (attempt.training != history.judged->latest().training) attempt.course = {};
+  }
+  write_rank(json, rank, steps, top);
+}
+
+}  // namespace
+
+void write_rank_json(JsonWriter& json, const RankDigest& rank,
+                     const std::vector<Recording>* recordings, std::size_t top) {
+  Attempts steps;
+  if (recordings != nullptr) {
+    for (const Recording& each : *recordings) steps.push_back(&each);
+  }
+  write_rank(json, rank, recordings != nullptr ? &steps : nullptr, top);
 }
 
 void write_finding_json(JsonWriter& json, const Finding& finding) {
@@ -156,12 +220,12 @@ void write_json_report(const Report& report, bool per_step, std::size_t top, Out
     json.key("incidents").array([&] {
       for (const Incident& incident : report.incidents) write_incident_json(json, incident);
     });
+    json.key("training").value(report.training);
+    write_trainings_json(json.key("trainings"), report);
     json.key("ranks").array([&] {
-      for (std::size_t i = 0; i < report.ranks.size(); ++i) {
-        const auto* recordings = per_step ? &report.recordings.at(i) : nullptr;
+      for (const auto& entry : histories_of(report))
         json.object(
-            [&] { write_rank_json(json, report.ranks[i], recordings, top == 0 ? SIZE_MAX : top); });
-      }
+            [&] { write_history(json, entry.second, per_step, top == 0 ? SIZE_MAX : top); });
     });
   });
 }

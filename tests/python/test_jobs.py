@@ -113,7 +113,7 @@ def nodes(spawn):
     def launch(shell="exec python a.py"):
         started = []
         for rank in "10":
-            variables = f"RANK={rank} WORLD_SIZE=2 LOCAL_WORLD_SIZE=1 MASTER_ADDR=node0 MASTER_PORT=1 WAIT=1"
+            variables = f"RANK={rank} WORLD_SIZE=2 MASTER_ADDR=node0 MASTER_PORT=1 WAIT=1"
             command = ("stepscope", "run", "env", *variables.split(), "sh", "-c", shell)
             started.append(spawn(*command, stdin=subprocess.PIPE))
             started[-1].stdout.readline()

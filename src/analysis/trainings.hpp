@@ -1,0 +1,31 @@
+// A run directory may hold several trainings: the trials of a sweep, or a job and its fixed
+// version. A training is one attempt and those that restart or resume it, and is judged by itself.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "format/recording.hpp"
+
+namespace stepscope {
+
+// Where one rank's attempts divide. The other ranks follow it, so that all agree.
+class Trainings {
+ public:
+  Trainings() = default;  // There is only one.
+  explicit Trainings(std::span<const Recording> attempts);
+
+  // For each attempt of any rank, how many trainings come after its own.
+  std::vector<int> ages_of(std::span<const Recording> attempts) const;
+
+ private:
+  int age_at(double wall_ns) const;
+
+  std::vector<int> ages_;
+  std::vector<double> borders_ns_;  // between one training and the next, on the wall clock
+};
+
+// A container that restarts may have the same host name and pid again, but not the same start.
+bool in_one_process(const Recording& a, const Recording& b);
+
+}  // namespace stepscope
