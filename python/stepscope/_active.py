@@ -119,8 +119,11 @@ def _describe(place: tuple[int, int] | None) -> _setting.Setting | None:
     leave_note("trained")
     # A forked multiprocessing child leaves by os._exit, and runs only these finalizers.
     util = sys.modules.get("multiprocessing.util")
-    if util and sys.modules["multiprocessing"].parent_process():
+    is_worker = util and sys.modules["multiprocessing"].parent_process()
+    if util and is_worker:
         util.Finalize(None, _close_at_exit, exitpriority=0)
+    if is_worker or "TORCHELASTIC_RUN_ID" in os.environ:
+        leave_note(f"supervised.{os.getpid()}")
     rank, world_size, facts = _setting.describe()
     return (*(place or (rank, world_size)), facts)
 
@@ -137,13 +140,24 @@ def _close_at_exit() -> None:
     if session is None:
         return
     error = sys.exc_info()[1]
-    # The interpreter keeps the exception that ends a script there, but a prompt keeps any.
-    uncaught = getattr(sys, "last_value", None)
-    if error is None and uncaught is not _earlier_error and not hasattr(sys, "ps1"):
-        error = uncaught
+    if error is None:
+        error = _uncaught_error()
     closing = session
     close(closing, error, exiting=True)
     _warn_of_errors(closing)
+
+
+def _uncaught_error() -> BaseException | None:
+    """The exception that has ended the script, if one has."""
+    # The interpreter keeps it there. So do a prompt and pytest with those that they have caught,
+    # but the traceback of those does not reach the outermost frame.
+    error = getattr(sys, "last_value", None)
+    if not isinstance(error, BaseException) or error is _earlier_error or hasattr(sys, "ps1"):
+        return None
+    traceback = error.__traceback__
+    if traceback is None or traceback.tb_frame.f_back is not None:
+        return None
+    return error if traceback.tb_frame.f_globals.get("__name__") in {"__main__", "runpy"} else None
 
 
 def _warn_of_errors(closed: _core.Session) -> None:

@@ -20,6 +20,10 @@ LaunchNotes::~LaunchNotes() {
   fs::remove_all(dir_, ignored);
 }
 
+bool LaunchNotes::is_supervised(std::int64_t pid) const {
+  return path_exists(dir_ / fmt::format("supervised.{}", pid));
+}
+
 std::string LaunchNotes::why_nothing_was_recorded(bool failed) const {
   if (!path_exists(dir_)) return "the run directory was deleted while the command ran.";
   if (path_exists(dir_ / "trained")) return "the run directory could not be written.";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "base/files.hpp"
@@ -16,6 +17,9 @@ class LaunchNotes {
   ~LaunchNotes();
 
   const fs::path& dir() const { return dir_; }
+
+  // Whether a process was started by multiprocessing or torchrun, which notice a child's death.
+  bool is_supervised(std::int64_t pid) const;
 
   // The cause, and the remedy.
   std::string why_nothing_was_recorded(bool failed) const;

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <sys/wait.h>
 
 #include <cstdlib>
 #include <memory>
@@ -9,10 +8,11 @@
 #include "base/text.hpp"
 #include "cli/child.hpp"
 #include "cli/commands.hpp"
+#include "cli/endings.hpp"
 #include "cli/launch_notes.hpp"
 #include "cli/python_package.hpp"
 #include "cli/terminal.hpp"
-#include "format/reader.hpp"
+#include "format/layout.hpp"
 #include "record/attempt_dir.hpp"
 #include "report/text_report.hpp"
 #include "run/launches.hpp"
@@ -66,22 +66,6 @@ std::size_t count_attempts(const fs::path& run_dir) {
   return count;
 }
 
-// A process cannot record the signal that kills it without taking its handler from the user.
-void note_signal(const fs::path& run_dir, pid_t pid, int signal) {
-  const auto own_rank = placement_from_environment().rank;
-  for (const auto& [rank, rank_dir] : format::list_numbered(run_dir, format::kRankPrefix)) {
-    try {
-      if (own_rank && rank != *own_rank) continue;
-      const Recording recording = glance_at_rank(rank_dir, Glance::kVitals);
-      if (recording.facts.number(format::fact::kPid) != pid ||
-          recording.facts.text(format::fact::kHost) != host_name())
-        continue;
-      replace_small_file(recording.dir / format::kSignalFile, signal_name(signal));
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the report then names no signal
-    }
-  }
-}
-
 fs::path as_typed(const fs::path& dir) {
   std::error_code error;
   const fs::path relative = dir.lexically_relative(fs::current_path(error));
@@ -126,11 +110,13 @@ int launch(const LaunchOptions& options) {
   prepare_environment(options, dir, notes->dir());
   const std::size_t attempts_before = count_attempts(dir);
 
-  const auto [child, status] = run_child(options.command);
+  const Nanos started = wall_ns();
+  const EndedChild child = run_child(options.command);
+  const int status = child.wait_status;
   const auto agreed = agreed_run(dir, notes->dir());
   const fs::path run = agreed.value_or(dir);
   if (agreed) end_meetings(run);
-  if (WIFSIGNALED(status)) note_signal(run, child, WTERMSIG(status));
+  note_endings(run, child, *notes, started);
   const bool recorded = count_attempts(run) > (run == dir ? attempts_before : 0);
   const std::string why_not = recorded ? "" : notes->why_nothing_was_recorded(status != 0);
   notes.reset();

@@ -128,6 +128,8 @@ void apply_events(const Events& events, Recording& recording) {
   const bool here = recording.facts.text(fact::kHost) == host_name();
   // Killed while it made its files, a process has named no host: only its lock can tell.
   recording.state = judge_state(page, events.alive, here || !recording.facts.contains(fact::kHost));
+  if (page.outcome == Outcome::kOpen && path_exists(recording.dir / kSucceededFile))
+    recording.state = State::kFinished;
   recording.replaced = page.outcome == Outcome::kReplaced;
   recording.lost_records = page.lost_records;
   if (page.trouble[0] != '\0') recording.warnings.push_back(text_of(page.trouble));

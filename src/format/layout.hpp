@@ -9,6 +9,7 @@
 //                     /fetches          the batches that loader workers have made
 //                     /stall            the stacks when training last stood still
 //                     /signal           what ended the process, if its launcher saw that
+//                     /succeeded        it said no goodbye, but its launcher saw it end well
 //                     /capture          a request for a window
 //                     /capture-reply    what became of it
 //                     /spill.N          the operators of a window that is not saved yet
@@ -36,9 +37,11 @@ inline constexpr std::string_view kFetchesFile = "fetches";
 inline constexpr std::string_view kSpillPrefix = "spill.";
 inline constexpr std::string_view kStallFile = "stall";
 inline constexpr std::string_view kSignalFile = "signal";
+inline constexpr std::string_view kSucceededFile = "succeeded";
 inline constexpr std::string_view kCaptureFile = "capture";
 inline constexpr std::string_view kCaptureReplyFile = "capture-reply";
 
+inline constexpr std::size_t kSegmentBytes = 2 << 20;
 inline constexpr int kMaxRanks = 1 << 20;
 
 struct NumberedPath {

@@ -75,6 +75,8 @@ Recording recording_in(const format::NumberedPath& attempt) {
   return recording;
 }
 
+}  // namespace
+
 Recording glance_at_attempt(const format::NumberedPath& attempt, Glance glance) {
   constexpr int kRecentSegments = 2;
   constexpr std::size_t kRecentSamples = 4096;
@@ -93,8 +95,6 @@ Recording glance_at_attempt(const format::NumberedPath& attempt, Glance glance) 
   return recording;
 }
 
-}  // namespace
-
 std::vector<Recording> read_rank(const fs::path& rank_dir, WithSpans with_spans) {
   std::vector<Recording> recordings;
   for (const auto& attempt : format::list_numbered(rank_dir, format::kAttemptPrefix)) {
@@ -104,6 +104,7 @@ std::vector<Recording> read_rank(const fs::path& rank_dir, WithSpans with_spans)
     read_memory(recording, SIZE_MAX);
     read_fetches(recording);
     format::apply_events(events, recording);
+    format::check_log_end(recording);
     std::erase_if(recording.spans, [&](const format::Span& span) {
       return span.time.name() >= recording.names.size() || span.start_ns == 0 ||
              !is_time_of_day(span.start_ns);

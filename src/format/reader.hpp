@@ -19,7 +19,10 @@ enum class Glance {
   kRecentSteps,  // also memory, and the last ten thousand steps or more
 };
 
-// The same for the latest attempt alone. Throws Error if there is none.
+// The same for one attempt.
+Recording glance_at_attempt(const format::NumberedPath& attempt, Glance glance);
+
+// The same for the latest attempt. Throws Error if there is none.
 Recording glance_at_rank(const fs::path& rank_dir, Glance glance);
 
 }  // namespace stepscope

@@ -265,6 +265,17 @@ std::vector<NumberedPath> segments_in_use(const fs::path& attempt_dir) {
   return segments;
 }
 
+// The writer begins the next segment only when a record finds no room.
+bool is_full(const fs::path& segment) {
+  constexpr std::size_t kLargeRecord = 1 << 16;
+  try {
+    const auto header = read_header(File(segment, O_RDONLY), kStepLogMagic);
+    return header && header->committed > kSegmentBytes - kLargeRecord;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 void read_log_head(const fs::path& attempt_dir, Recording& recording) {
@@ -285,6 +296,23 @@ void read_log_head(const fs::path& attempt_dir, Recording& recording) {
   } catch (const Error& error) {
     recording.warnings.emplace_back(error.what());
   }
+}
+
+void check_log_end(Recording& recording) {
+  if (!recording.vitals || recording.steps.empty() || recording.lost_records > 0) return;
+  const std::int64_t last = recording.steps.back().step;
+  const std::int64_t reached = recording.vitals->step;
+  if (reached == last || reached == last + 1) return;
+  // set_step() after the last step also changes the page's number, but not the start of its step.
+  const auto& pulse = recording.vitals->pulse;
+  const Step& step = recording.steps.back();
+  if (pulse && pulse->step_start_ns <= step.start_ns + step.duration_ns) return;
+  const auto segments = segments_in_use(recording.dir);
+  if (segments.empty() || is_living(recording.state) || !is_full(segments.back().path)) return;
+  recording.warnings.push_back(fmt::format(
+      "the segment after {} is missing: the steps end at {}, but the job came to step {}. If the "
+      "run was copied, copy it again",
+      segments.back().path.string(), last, reached));
 }
 
 void read_step_log(const fs::path& attempt_dir, Recording& recording, int last_segments) {

@@ -11,6 +11,9 @@ namespace stepscope::format {
 void read_step_log(const fs::path& attempt_dir, Recording& recording,
                    int last_segments = std::numeric_limits<int>::max());
 
+// Warns if the log ends before the step that the status page names. Call it once both are read.
+void check_log_end(Recording& recording);
+
 // Only the names and facts with which the log begins.
 void read_log_head(const fs::path& attempt_dir, Recording& recording);
 

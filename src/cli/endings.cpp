@@ -1,0 +1,77 @@
+#include "cli/endings.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "base/host.hpp"
+#include "format/reader.hpp"
+#include "run/placement.hpp"
+#include "stepscope/error.hpp"
+
+namespace stepscope::cli {
+namespace {
+
+bool is_one_of_several_ranks(const Recording& attempt) {
+  return attempt.facts.number(format::fact::kWorldSize) > 1;
+}
+
+// Those on this host that did not finish. An attempt that was restarted has its true ending.
+std::vector<Recording> unfinished_attempts(const fs::path& run_dir, Nanos since_wall_ns) {
+  const auto own_rank = placement_from_environment().world_size > 1
+                            ? placement_from_environment().rank
+                            : std::nullopt;
+  std::vector<Recording> found;
+  for (const auto& [rank, rank_dir] : format::list_numbered(run_dir, format::kRankPrefix)) {
+    if (own_rank && rank != *own_rank) continue;
+    auto attempts = format::list_numbered(rank_dir, format::kAttemptPrefix);
+    for (; !attempts.empty(); attempts.pop_back()) {
+      Recording attempt = glance_at_attempt(attempts.back(), Glance::kVitals);
+      if (attempt.vitals && attempt.vitals->heartbeat_wall_ns < since_wall_ns) break;
+      const bool was_counted = attempt.facts.contains(format::fact::kWorldSize);
+      if (attempt.failure && attempt.facts.text(format::fact::kHost) == host_name())
+        found.push_back(std::move(attempt));
+      // The workers of one pool after another take the same free numbers.
+      if (was_counted) break;
+    }
+  }
+  return found;
+}
+
+bool died_between_steps(const Recording& attempt) {
+  return attempt.state == State::kKilled && attempt.vitals && !attempt.vitals->waiting &&
+         attempt.vitals->phase == kBuiltinNames[kOther];
+}
+
+}  // namespace
+
+void note_endings(const fs::path& run_dir, const EndedChild& child, const LaunchNotes& notes,
+                  Nanos started_wall_ns) {
+  if (child.wait_status != 0 && !WIFSIGNALED(child.wait_status)) return;
+  try {
+    const auto attempts = unfinished_attempts(run_dir, started_wall_ns);
+    const bool a_rank_died = std::ranges::any_of(attempts, [](const Recording& attempt) {
+      return is_one_of_several_ranks(attempt) && !died_between_steps(attempt);
+    });
+    for (const Recording& attempt : attempts) {
+      if (attempt.state != State::kKilled) continue;
+      const std::int64_t pid = attempt.facts.number(format::fact::kPid).value_or(0);
+      if (child.wait_status != 0) {
+        // A process cannot record the signal that kills it without taking the user's handler.
+        if (pid == child.pid) {
+          replace_small_file(attempt.dir / format::kSignalFile,
+                             signal_name(WTERMSIG(child.wait_status)));
+        }
+        continue;
+      }
+      // A shell may succeed although its child was killed, as in `python train.py | tee log`.
+      const bool was_dismissed =
+          notes.is_supervised(pid) && died_between_steps(attempt) && !a_rank_died;
+      if (pid == child.pid || was_dismissed)
+        replace_small_file(attempt.dir / format::kSucceededFile, "");
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): they then count as killed
+  }
+}
+
+}  // namespace stepscope::cli
