@@ -101,6 +101,7 @@ struct AttemptDigest {
   std::optional<Vitals> vitals = {};
   Course course = {};  // empty for traces
   std::optional<RestartLoss> loss = {};
+  bool at_work = false;  // It would be hung by the time since it moved, but its stack changes.
   int training = 0;
   Summary all = {};
   Summary steady = {};

@@ -49,6 +49,10 @@ std::string describe_fate(const RankDigest& rank) {
     if (attempt.state == State::kFinished)
       return fmt::format("finished before step {}", vitals.step);
     if (attempt.state == State::kRunning) return "is still at work" + place;
+    if (attempt.at_work) {
+      return fmt::format("has been busy for {}{}", format_duration(vitals.idle_ns.value_or(0)),
+                         place);
+    }
     const bool frozen =
         vitals.heartbeat_age_ns > 5 * kSecond && 2 * vitals.heartbeat_age_ns > vitals.idle_ns;
     return fmt::format(
@@ -106,13 +110,27 @@ std::string describe_others(const Report& report) {
   return text;
 }
 
+std::string describe_running(const Report& report) {
+  std::vector<int> busy;
+  Nanos longest = 0;
+  for (const RankDigest& rank : report.ranks) {
+    if (!rank.latest().at_work) continue;
+    busy.push_back(rank.rank);
+    longest = std::max(longest, vitals_of(rank).idle_ns.value_or(0));
+  }
+  if (busy.empty()) return "still running";
+  return fmt::format("still running: {}at work for {} without a step or a change of phase",
+                     report.ranks.size() > 1 ? format_ranks(busy) + " " : "",
+                     format_duration(longest));
+}
+
 }  // namespace
 
 std::string describe_state(const Report& report) {
   using enum Diagnosis::Ground;
   const Diagnosis& diagnosis = report.diagnosis;
   if (diagnosis.ground == kNone) {
-    return diagnosis.state == State::kRunning ? "still running"
+    return diagnosis.state == State::kRunning ? describe_running(report)
                                               : std::string(to_string(diagnosis.state));
   }
   if (diagnosis.ground == kMissing) {

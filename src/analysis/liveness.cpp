@@ -7,6 +7,7 @@
 
 #include "base/host.hpp"
 #include "format/events_reader.hpp"
+#include "format/stall_file.hpp"
 
 namespace stepscope {
 namespace {
@@ -24,6 +25,34 @@ Nanos default_patience(std::span<const RankDigest> ranks, Nanos least) {
     patience = std::max({patience, 10 * pace, may_take_long ? 10 * kMinute : 0});
   }
   return patience;
+}
+
+// The time since the last sign that the training thread works.
+Nanos time_without_work(const AttemptDigest& attempt, const Vitals& vitals) {
+  const Nanos idle = vitals.idle_ns.value_or(0);
+  const auto stored = format::read_stall(attempt.dir);
+  if (vitals.waiting || !vitals.pulse || !stored || stored->moved_ns != vitals.pulse->moved_ns ||
+      stored->work.last_ns == 0)
+    return idle;
+  const Nanos last_sign = stored->work.goes_on ? vitals.pulse->beat_ns : stored->work.last_ns;
+  return idle - (last_sign - stored->moved_ns);
+}
+
+// A pool's worker between tasks, or a notebook between cells.
+bool awaits_a_task(const Vitals& vitals) {
+  if (!vitals.stall) return false;
+  const auto& lines = vitals.stall->stacks;
+  bool in_kernel = false;
+  for (std::size_t i = 1; i < lines.size() && lines[i].starts_with(' '); ++i) {
+    const std::string& caller = lines[i - 1];
+    if (lines[i].find("/queues.py:") != std::string::npos &&
+        (caller.ends_with(" in _process_worker") ||
+         (caller.ends_with(" in worker") && caller.find("/pool.py:") != std::string::npos)))
+      return true;
+    if (lines[i].ends_with(" in run_cell")) return false;
+    in_kernel = in_kernel || lines[i].find("/ipykernel/") != std::string::npos;
+  }
+  return in_kernel;
 }
 
 }  // namespace
@@ -53,6 +82,7 @@ void confirm_heartbeats(std::span<RankDigest> ranks) {
 
 void mark_hung(std::span<RankDigest> ranks, Patience patience) {
   const Nanos limit = patience.exactly.value_or(default_patience(ranks, patience.least));
+  bool a_peer_hangs = false;
   for (RankDigest& rank : ranks) {
     AttemptDigest& attempt = rank.attempts.back();
     const auto& vitals = attempt.vitals;
@@ -60,10 +90,18 @@ void mark_hung(std::span<RankDigest> ranks, Patience patience) {
     if (attempt.facts.number(format::fact::kPid) == ::getpid() &&
         attempt.facts.text(format::fact::kHost) == host_name())
       continue;
-    if (attempt.state == State::kRunning && vitals && vitals->idle_ns >= limit &&
-        vitals->phase != kBuiltinNames[kPaused]) {
-      attempt.state = State::kHung;
-    }
+    if (attempt.state != State::kRunning || !vitals || vitals->idle_ns < limit ||
+        vitals->phase == kBuiltinNames[kPaused] || awaits_a_task(*vitals))
+      continue;
+    attempt.at_work = time_without_work(attempt, *vitals) < limit;
+    if (attempt.at_work) continue;
+    attempt.state = State::kHung;
+    a_peer_hangs = a_peer_hangs || attempt.facts.number(format::fact::kWorldSize) > 1;
+  }
+  // Whatever a rank is busy with, the job hangs on it once the others wait.
+  for (RankDigest& rank : ranks) {
+    AttemptDigest& attempt = rank.attempts.back();
+    if (a_peer_hangs && attempt.at_work) attempt.state = State::kHung;
   }
 }
 

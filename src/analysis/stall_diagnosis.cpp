@@ -93,6 +93,9 @@ Diagnosis::Ground find_ground(RankSet& suspects) {
     if (!keep_lagging()) keep_by_step(suspects, false);
     return kNotWaiting;
   }
+  // With NCCL a wait does not show, but a rank that is busy is not in one.
+  if (narrow(suspects, [](const RankDigest& rank) { return rank.latest().at_work; }))
+    return kNotWaiting;
   const bool all_wait = waits_for_others(*suspects.front());
   const bool some_go_on = narrow(
       suspects, [](const RankDigest& rank) { return rank.latest().state > State::kRunning; });

@@ -15,6 +15,10 @@ namespace {
 constexpr std::size_t kSlotWords = kStallSlotBytes / sizeof(Word);
 constexpr std::size_t kTextRoom = kStallSlotBytes - sizeof(StallHead);
 
+// Among the groups' lines, which begin with a number.
+constexpr std::string_view kWorksWord = "works";
+constexpr std::string_view kWorkedWord = "worked";
+
 std::size_t slot_offset(std::uint64_t number) {
   return sizeof(FileHeader) + number % 2 * kStallSlotBytes;
 }
@@ -57,13 +61,19 @@ std::optional<StoredStall> read_slot(const File& file, std::uint64_t number) {
               (head.flags & kWaiting) != 0,
               {stacks.begin(), stacks.end()},
               {}};
+  StallWork work;
   for (const std::string_view line : lines_of({text + head.stack_bytes, head.group_bytes})) {
     const std::size_t space = std::min(line.find(' '), line.size());
-    if (const auto count = parse_integer(line.substr(0, space))) {
-      stall.groups.push_back({std::string(trim(line.substr(space))), *count});
+    const std::string_view word = line.substr(0, space);
+    const std::string_view rest = trim(line.substr(space));
+    if (const auto count = parse_integer(word)) {
+      stall.groups.push_back({std::string(rest), *count});
+    } else if (word == kWorksWord || word == kWorkedWord) {
+      work = {std::clamp(parse_integer(rest).value_or(0), head.moved_ns, head.taken_ns),
+              word == kWorksWord};
     }
   }
-  return StoredStall{head.step, head.moved_ns, std::move(stall)};
+  return StoredStall{head.step, head.moved_ns, std::move(stall), work};
 }
 
 }  // namespace
@@ -71,6 +81,8 @@ std::optional<StoredStall> read_slot(const File& file, std::uint64_t number) {
 void write_stall(const File& file, std::uint64_t number, const StoredStall& stored) {
   const Stall& stall = stored.stall;
   std::string groups;
+  if (const auto [last_ns, goes_on] = stored.work; last_ns > 0)
+    groups = fmt::format("{} {}\n", goes_on ? kWorksWord : kWorkedWord, last_ns);
   for (const auto& [name, count] : stall.groups) {
     add_line(groups, fmt::format("{} {}", count, name), kTextRoom / 4);
   }

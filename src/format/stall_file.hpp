@@ -5,10 +5,17 @@
 
 namespace stepscope::format {
 
+// Signs that the training thread works, although it ends no step and changes no phase.
+struct StallWork {
+  Nanos last_ns = 0;  // when the last was seen; 0 if none was
+  bool goes_on = false;
+};
+
 struct StoredStall {
   std::int64_t step;
   Nanos moved_ns;
   Stall stall;
+  StallWork work = {};
 };
 
 // Stores the `number`-th stall of an attempt in place of the one before the last. Lines that find

@@ -1,5 +1,8 @@
 #include "live/stack_reader.hpp"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 namespace stepscope {
 
 // Attaching takes a lock that a fork must not find held, so the training thread waits for it.
@@ -15,6 +18,11 @@ void StackReader::stop() {
   thread_.wake();
   has_detached_.get_future().wait();
   thread_.stop();
+}
+
+void StackReader::change_training_thread(pthread_t thread) {
+  training_thread_.store(thread, kRelaxed);
+  training_tid_.store(static_cast<pid_t>(::syscall(SYS_gettid)), kRelaxed);
 }
 
 void StackReader::ask(Purpose purpose) {
@@ -38,7 +46,7 @@ void StackReader::serve() {
     detached_ = true;
     return has_detached_.set_value();
   }
-  for (const Purpose purpose : {Purpose::kStall, Purpose::kOverrun}) {
+  for (const Purpose purpose : {Purpose::kStall, Purpose::kOverrun, Purpose::kProgress}) {
     if (asked_.at(static_cast<std::size_t>(purpose)).exchange(false)) answer(purpose);
   }
 }

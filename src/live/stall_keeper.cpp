@@ -38,8 +38,13 @@ void StallKeeper::check(Nanos now) {
     due_ns_ = moved + kFirstLook;
     asked_ns_.reset();
     known_ = {};
+    written_.reset();
+    work_ = {};
+    sample_due_ns_ = 0;
   }
-  if (now < moved_ns_ + kFirstLook || ring.phase() == kPaused) return;
+  if (now < moved_ns_ + kFirstLook / 2 || ring.phase() == kPaused) return;
+  if (stacks_ != nullptr && (ring.flags() & format::kWaiting) == 0) watch_work(now);
+  if (now < moved_ns_ + kFirstLook) return;
 
   if (now >= due_ns_) {
     due_ns_ = now + std::min(now - moved_ns_, kLongestInterval);
@@ -55,6 +60,26 @@ void StallKeeper::check(Nanos now) {
   } else if (asked_ns_ && now - *asked_ns_ >= kPatienceForGil) {
     store(now, false);
   }
+}
+
+void StallKeeper::watch_work(Nanos now) {
+  constexpr Nanos kSamplePeriod = 150 * kMillisecond;
+  constexpr Nanos kLongestRest = 2 * kSecond;
+  if (sample_due_ns_ == 0) signs_ = {};
+  for (const auto& sample : stacks_->take(StackReader::Purpose::kProgress)) {
+    if (sample.pulse.moved_ns == moved_ns_ &&
+        signs_.add(now, sample.threads.front().frames, activity_of(stacks_->training_tid())))
+      work_.last_ns = now;
+  }
+  if (now >= sample_due_ns_) {
+    sample_due_ns_ = now + kSamplePeriod;
+    stacks_->ask(StackReader::Purpose::kProgress);
+  }
+  // The file is written only when work begins or ends, since a network file system flushes it.
+  const bool goes_on = work_.last_ns > 0 && now - work_.last_ns < kLongestRest;
+  if (std::exchange(work_.goes_on, goes_on) == goes_on || !written_) return;
+  written_->stall.idle_ns = now - moved_ns_;
+  write();
 }
 
 void StallKeeper::take_answer(const StackReader::Sample& sample) {
@@ -82,10 +107,17 @@ void StallKeeper::store(Nanos now, bool answered) {
   if (const FetchBoard* board = session_.fetch_board(); board != nullptr && ring.phase() == kData) {
     add_stuck_workers(*board, now, stall.stacks);
   }
+  written_ = {ring.step(), moved_ns_, std::move(stall)};
+  write();
+}
+
+void StallKeeper::write() {
+  if (!written_) return;
+  written_->work = work_;
   if (file_.descriptor() < 0) file_ = File::create(path_);
-  format::write_stall(file_, stored_++, {ring.step(), moved_ns_, std::move(stall)});
+  format::write_stall(file_, stored_++, *written_);
   // Another host sees a network file system's data only once it is flushed.
-  if (ring.is_mirrored()) ::fdatasync(file_.descriptor());
+  if (session_.recorder().ring().is_mirrored()) ::fdatasync(file_.descriptor());
 }
 
 }  // namespace stepscope

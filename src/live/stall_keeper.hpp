@@ -3,6 +3,7 @@
 #include "format/layout.hpp"
 #include "format/stall_file.hpp"
 #include "live/stack_reader.hpp"
+#include "live/work_signs.hpp"
 #include "run/session.hpp"
 
 namespace stepscope {
@@ -19,6 +20,8 @@ class StallKeeper {
   void check(Nanos now);
 
  private:
+  void watch_work(Nanos now);
+  void write();
   void take_answer(const StackReader::Sample& sample);
   void store(Nanos now, bool answered);
 
@@ -33,6 +36,10 @@ class StallKeeper {
   Nanos due_ns_ = 0;
   std::optional<Nanos> asked_ns_;
   Stall known_;
+  std::optional<format::StoredStall> written_;
+  WorkSigns signs_;
+  Nanos sample_due_ns_ = 0;
+  format::StallWork work_;
 };
 
 }  // namespace stepscope
