@@ -331,7 +331,8 @@ void run_kernel(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 // Called once the backend has its name, under which torch looks for its graphs.
 extern "C" void sim_register() {
   c10::SetAllocator(kType, &Allocator::instance());
-  at::RegisterPrivateUse1HooksInterface(new Hooks);
+  static auto* const hooks = new Hooks;
+  at::RegisterPrivateUse1HooksInterface(hooks);
 #ifdef SIM_HAS_ACCELERATOR_GRAPH
   at::GraphImplRegistry()->Register(
       c10::DeviceTypeName(kType, false),
