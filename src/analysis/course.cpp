@@ -112,11 +112,13 @@ Course follow_course(int rank, const Recording& recording, std::size_t warmup) {
   Course course;
   course.steps = std::ssize(costs.steps());
   if (course.steps == 0) return course;
-  course.slow_steps = find_slow_steps(costs);
+  const CpuHistory cpu(recording);
+  for (const StepCosts::Cost& cost : costs.steps()) course.cpu.add(cpu.of(*cost.step));
+  course.slow_steps = find_slow_steps(costs, cpu);
   for (SlowStep& slow : course.slow_steps) slow.incident.rank = rank;
   sum_steps(costs, course.slow_steps, course);
   keep_costliest(costs, course);
-  course.slowdown = find_slowdown(costs);
+  course.slowdown = find_slowdown(costs, cpu);
   return course;
 }
 

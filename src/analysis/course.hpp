@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/cpu_use.hpp"
 #include "analysis/incident.hpp"
 
 namespace stepscope {
@@ -65,11 +66,12 @@ struct Slowdown {
   bool throughout;    // All phases rose alike.
 };
 
-std::optional<Slowdown> find_slowdown(const StepCosts& costs);
+std::optional<Slowdown> find_slowdown(const StepCosts& costs, const CpuHistory& cpu);
 
 struct Course {
   std::int64_t steps = 0;  // that were judged
   Nanos duration_ns = 0;
+  CpuUse cpu;
   std::array<Pauses, kPaused> pauses{};  // of each built-in phase
   std::vector<SlowStep> slow_steps;
   std::int64_t incidents_left_out = 0;

@@ -20,7 +20,7 @@ Affected find_affected(std::span<const RankDigest> ranks,
   Affected affected;
   for (const RankDigest& rank : ranks) {
     const double cost = cost_of(rank);
-    if (cost < kFindingThreshold) continue;
+    if (cost < finding_threshold(rank)) continue;
     affected.ranks.push_back(rank.rank);
     if (cost <= affected.cost) continue;
     affected.cost = cost;
@@ -52,10 +52,19 @@ JudgedPart judged_part(const RankDigest& rank) {
   for (const AttemptDigest& attempt : rank.attempts) {
     part.steps += attempt.course.steps;
     add_saturating(part.duration_ns, attempt.course.duration_ns);
+    part.cpu.add(attempt.course.cpu);
     for (std::size_t i = 0; i < part.pauses.size(); ++i)
       part.pauses.at(i).add(attempt.course.pauses.at(i));
   }
   return part;
+}
+
+double core_wait_share(const RankDigest& rank) { return judged_part(rank).cpu.core_wait_share(); }
+
+double finding_threshold(const RankDigest& rank) {
+  constexpr double kUnevenPart = 0.1;
+  const CpuUse cpu = judged_part(rank).cpu;
+  return kFindingThreshold + (cpu.is_contended() ? kUnevenPart * cpu.core_wait_share() : 0);
 }
 
 double lasting_share_of(const JudgedPart& judged, NameId phase) {

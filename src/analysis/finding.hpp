@@ -54,11 +54,19 @@ std::string rank_and_host(const RankDigest& rank);
 struct JudgedPart {
   std::int64_t steps = 0;
   Nanos duration_ns = 0;
+  CpuUse cpu;
   decltype(Course::pauses) pauses{};
 };
 JudgedPart judged_part(const RankDigest& rank);
 
-// A phase's share of that; 0 with too few steps, or if it is nearly all from one.
+// The share of that in which the training thread waited for a core.
+double core_wait_share(const RankDigest& rank);
+
+// kFindingThreshold, and more on a busy machine: waits for a core fall unevenly on phases and
+// ranks.
+double finding_threshold(const RankDigest& rank);
+
+// A phase's share of the judged part; 0 with too few steps, or if it is nearly all from one.
 double lasting_share_of(const JudgedPart& judged, NameId phase);
 
 // "23% of step time, 4.00 ms of each 17.4 ms step", or without steps "23% of the 2.00 s traced".

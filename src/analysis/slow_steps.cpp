@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "analysis/incident.hpp"
+#include "analysis/ranking.hpp"
 #include "analysis/regularity.hpp"
 #include "base/statistics.hpp"
 #include "format/slowness.hpp"
@@ -46,42 +47,66 @@ std::vector<Nanos> floors_of(Costs steps) {
   return floors;
 }
 
-// How much longer than usual its work lets a step be. Attention grows with the square.
-Nanos allowance_for(double work_ratio, const StepCosts::Typical& usual) {
+using PhaseCost = StepCosts::Typical::Phase;
+
+// How much longer than usual more work lets a phase be. Attention grows with the square.
+Nanos allowance_for(double work_ratio, const PhaseCost& usual) {
   if (work_ratio < kMoreWork) return 0;
-  double ns = 0;
-  for (const auto& [name, own_ns, wait_ns] : usual.phases) {
-    const bool computes = name == kForward || name == kBackward || name == kReplay;
-    ns += static_cast<double>(own_ns) * ((computes ? work_ratio * work_ratio : work_ratio) - 1);
-  }
-  return std::llround(std::min(ns, double{format::PhaseTime::kMaxNs}));
+  const bool computes = usual.name == kForward || usual.name == kBackward || usual.name == kReplay;
+  const double growth = (computes ? work_ratio * work_ratio : work_ratio) - 1;
+  return std::llround(
+      std::min(static_cast<double>(usual.own_ns) * growth, double{format::PhaseTime::kMaxNs}));
 }
 
-struct Blame {
-  NameId phase = kOther;
+// By how much each phase of a step was longer than expected, in its own work and in its waits.
+struct StepExcess {
+  std::vector<PhaseCost> phases;  // The one to blame is first, then the largest.
   bool waited = false;
 };
 
-Blame blame_for(const StepCosts::Typical& step, const StepCosts::Typical& usual) {
-  using Phase = StepCosts::Typical::Phase;
-  const auto excess = [&](const Phase& phase, Nanos Phase::*part) {
-    return phase.*part - usual.of(phase.name).*part;
-  };
-  Nanos own = 0;
-  Nanos waits = 0;
-  for (const Phase& phase : step.phases) {
-    own += excess(phase, &Phase::own_ns);
-    waits += excess(phase, &Phase::wait_ns);
+Nanos whole_of(const PhaseCost& phase) { return phase.own_ns + phase.wait_ns; }
+
+StepExcess step_excess_of(const StepCosts::Typical& step, const StepCosts::Typical& usual,
+                          double work_ratio) {
+  StepExcess excess;
+  Nanos own_ns = 0;
+  Nanos wait_ns = 0;
+  for (const PhaseCost& phase : step.phases) {
+    const PhaseCost before = usual.of(phase.name);
+    excess.phases.push_back({phase.name,
+                             phase.own_ns - before.own_ns - allowance_for(work_ratio, before),
+                             phase.wait_ns - before.wait_ns});
+    own_ns += excess.phases.back().own_ns;
+    wait_ns += excess.phases.back().wait_ns;
   }
-  const auto part = waits > own ? &Phase::wait_ns : &Phase::own_ns;
-  const Phase largest =
-      std::ranges::max(step.phases, {}, [&](const Phase& phase) { return excess(phase, part); });
-  return {largest.name, waits > own};
+  excess.waited = wait_ns > own_ns;
+  std::ranges::stable_sort(excess.phases, std::greater{}, whole_of);
+  const auto blamed = std::ranges::max_element(
+      excess.phases, {}, excess.waited ? &PhaseCost::wait_ns : &PhaseCost::own_ns);
+  std::rotate(excess.phases.begin(), blamed, blamed + 1);
+  return excess;
+}
+
+// The phases' medians do not quite add up to the median step, so the parts are scaled to the whole.
+std::vector<Incident::Part> split_excess(const StepExcess& excess, Nanos excess_ns,
+                                         const Recording& recording) {
+  Nanos sum_ns = 0;
+  for (const PhaseCost& phase : excess.phases) sum_ns += std::max<Nanos>(whole_of(phase), 0);
+  std::vector<Incident::Part> parts = {{recording.names[excess.phases[0].name], excess_ns}};
+  for (const PhaseCost& phase : std::span(excess.phases).subspan(1)) {
+    const double share = fraction(whole_of(phase), sum_ns);
+    if (share < 0.01) break;
+    const auto ns = static_cast<Nanos>(share * static_cast<double>(excess_ns));
+    parts.push_back({recording.names[phase.name], ns});
+    parts[0].excess_ns -= ns;
+  }
+  return parts;
 }
 
 class SlowStepFinder {
  public:
-  explicit SlowStepFinder(const StepCosts& costs) : costs_(costs), steps_(costs.steps()) {}
+  SlowStepFinder(const StepCosts& costs, const CpuHistory& cpu)
+      : costs_(costs), cpu_(cpu), steps_(costs.steps()) {}
 
   std::optional<SlowStep> judge(std::size_t place) {
     const StepCosts::Cost& cost = steps_[place];
@@ -91,26 +116,41 @@ class SlowStepFinder {
 
     const auto usual = costs_.typical_of(neighbours);
     const auto own = costs_.typical_of({&cost, 1});
-    const Blame blame = blame_for(own, usual);
-    const Nanos expected_ns = usual_ns + allowance_for(StepCosts::work_ratio(own, usual), usual);
+    const double work_ratio = StepCosts::work_ratio(own, usual);
+    Nanos expected_ns = usual_ns;
+    for (const PhaseCost& part : usual.phases) expected_ns += allowance_for(work_ratio, part);
+    const bool is_incident = cost.ns >= incident_threshold(expected_ns);
+    const StepExcess excess = step_excess_of(own, usual, is_incident ? work_ratio : 1);
+    const NameId phase = excess.phases.front().name;
     SlowStep slow{.incident = {}, .may_hide_wait = costs_.hides_waits(), .place = place};
-    if (cost.ns < incident_threshold(expected_ns)) {
+    if (!is_incident)
       slow.standing = expected_ns > usual_ns ? Standing::kExcused : Standing::kMinor;
-    }
-    if (is_routine(place, blame.phase)) slow.standing = Standing::kExcused;
+    if (is_routine(place, phase)) slow.standing = Standing::kExcused;
 
     Incident& incident = slow.incident;
     incident.attempt = costs_.recording().attempt;
     incident.step = cost.step->step;
     incident.duration_ns = cost.ns;
     incident.excess_ns = cost.ns - (slow.standing == Standing::kIncident ? expected_ns : usual_ns);
-    incident.phase = costs_.recording().names[blame.phase];
-    incident.waited = blame.waited;
+    incident.phase = costs_.recording().names[phase];
+    incident.parts = split_excess(excess, incident.excess_ns, costs_.recording());
+    incident.waited = excess.waited;
+    incident.core_wait_ns = std::min(extra_core_wait(cost, neighbours), incident.excess_ns);
+    // A collection that takes 300 ms of CPU time is to blame, however long it waits for a core.
+    incident.contended = 3 * incident.core_wait_ns >= incident.excess_ns &&
+                         cost.ns - incident.core_wait_ns < incident_threshold(expected_ns);
     incident.by_device = cost.step->clock == Clock::kDevice;
     return slow;
   }
 
  private:
+  Nanos extra_core_wait(const StepCosts::Cost& cost, Costs neighbours) const {
+    std::vector<double> usual;
+    for (const StepCosts::Cost& other : neighbours)
+      usual.push_back(cpu_.of(*other.step).core_wait_ns);
+    return std::llround(std::max(cpu_.of(*cost.step).core_wait_ns - median_of(usual), 0.0));
+  }
+
   bool is_routine(std::size_t place, NameId phase) {
     const bool epoch_start = phase == kData && opens_loader(*steps_[place].step);
     if (phase != kEval && phase != kCheckpoint && !epoch_start) return false;
@@ -132,19 +172,20 @@ class SlowStepFinder {
   static bool opens_loader(const Step& step) { return (step.flags & format::kOpenedLoader) != 0; }
 
   const StepCosts& costs_;
+  const CpuHistory& cpu_;
   Costs steps_;
   std::map<NameId, Regularity> routines_;
 };
 
 }  // namespace
 
-std::vector<SlowStep> find_slow_steps(const StepCosts& costs) {
+std::vector<SlowStep> find_slow_steps(const StepCosts& costs, const CpuHistory& cpu) {
   constexpr std::size_t kFewestSteps = 4;
   const Costs steps = costs.steps();
   std::vector<SlowStep> found;
   if (steps.size() < kFewestSteps) return found;
   const std::vector<Nanos> floors = floors_of(steps);
-  SlowStepFinder finder(costs);
+  SlowStepFinder finder(costs, cpu);
   for (std::size_t i = 0; i < steps.size(); ++i) {
     const std::size_t run = i / kNeighbours;
     if (steps[i].ns <

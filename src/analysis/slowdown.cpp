@@ -88,6 +88,21 @@ double place_rise(const StepCosts& costs, const StepCosts::Typical& before,
   return fraction(rise(top), std::max<Nanos>(total(top) - rise(top), 1));
 }
 
+// On a busy machine, only a large rise beyond what the load explains is the job's own.
+bool load_explains(const CpuHistory& cpu, Steps early, Steps late, const Slowdown& slowdown) {
+  const auto mean_use = [&](Steps steps) {
+    CpuUse use;
+    for (const StepCosts::Cost& cost : steps) use.add(cpu.of(*cost.step));
+    return use.per(static_cast<double>(steps.size()));
+  };
+  const CpuUse before = mean_use(early);
+  const CpuUse after = mean_use(late);
+  if (!after.is_contended()) return false;
+  // Other ranks on the machine are held up as well, by a time that this one cannot see.
+  return slowdown.waited || own_change_ns(before, after) <
+                                std::max(kLargeRise * before.net_ns(), after.core_wait_ns / 2);
+}
+
 std::pair<const Slowdown*, double> costliest_slowdown(const RankDigest& rank, bool waited) {
   std::pair<const Slowdown*, double> worst{nullptr, 0};
   for (const AttemptDigest& attempt : rank.attempts) {
@@ -121,7 +136,7 @@ std::string advise_on_slowdown(const Slowdown& slowdown) {
 
 }  // namespace
 
-std::optional<Slowdown> find_slowdown(const StepCosts& costs) {
+std::optional<Slowdown> find_slowdown(const StepCosts& costs, const CpuHistory& cpu) {
   const Steps steps = costs.steps();
   if (steps.size() < 2 * kFewestOnEachSide) return std::nullopt;
   const std::size_t edge = std::max(steps.size() / 20, kFewestOnEachSide);
@@ -160,6 +175,7 @@ std::optional<Slowdown> find_slowdown(const StepCosts& costs) {
   const double phase_rise = place_rise(costs, first, last, slowdown);
   const bool doubtful = slowdown.throughout || phase_rise < kLargeRise;
   if (doubtful && lasted < kLeastTimeIfDoubtful) return std::nullopt;
+  if (load_explains(cpu, steps.first(edge), steps.last(edge), slowdown)) return std::nullopt;
   return slowdown;
 }
 

@@ -34,6 +34,12 @@ std::vector<std::vector<Peer>> like_ranks(std::span<const RankDigest> ranks) {
   return found;
 }
 
+double least_core_wait(std::span<const Peer> peers) {
+  double least = 1;
+  for (const Peer& peer : peers) least = std::min(least, core_wait_share(*peer.rank));
+  return least;
+}
+
 std::string name_late_ranks(std::span<const RankDigest> ranks, const Affected& late) {
   if (late.ranks.size() == 1)
     return fmt::format("R{} arrives", rank_and_host(*late.worst).substr(1));
@@ -63,8 +69,14 @@ std::optional<Finding> find_step_straggler(std::span<const RankDigest> ranks) {
   std::map<const RankDigest*, Late> worst;
   std::map<const RankDigest*, double> costs;
   for (const std::vector<Peer>& peers : like_ranks(ranks)) {
+    const double least_wait = least_core_wait(peers);
     for (Late& late : late_among(peers)) {
-      costs[late.rank] += late.ns / static_cast<double>(judged_part(*late.rank).duration_ns);
+      const JudgedPart judged = judged_part(*late.rank);
+      // A rank that is late because it has no core is named by the verdict on a busy machine.
+      const double starved = std::max(judged.cpu.core_wait_share() - least_wait, 0.0);
+      costs[late.rank] += std::max(late.ns / static_cast<double>(judged.duration_ns) -
+                                       (judged.cpu.is_contended() ? starved : 0),
+                                   0.0);
       if (Late& known = worst[late.rank]; late.ns > known.ns) known = std::move(late);
     }
   }
@@ -99,7 +111,8 @@ std::optional<Finding> find_recurring_straggler(std::span<const RankDigest> rank
   };
   std::map<int, Delays> delays;
   for (const Incident& incident : incidents) {
-    if (incident.waited || !is_own_work(incident.phase) || incident.phase == kBuiltinNames[kGc] ||
+    if (incident.waited || incident.contended || !is_own_work(incident.phase) ||
+        incident.phase == kBuiltinNames[kGc] ||
         !awaited.contains({incident.attempt, incident.step, incident.rank})) {
       continue;
     }

@@ -15,12 +15,18 @@ namespace stepscope {
 namespace {
 
 // Above this share of unplaced time, a problem could hide in it.
-constexpr double kOtherDominates = 0.5;
-constexpr std::string_view kInputKeepsUp = "Input keeps up, but";
+constexpr double kMostUnplaced = 0.25;
+// From this share of step time, waits for a core are the verdict. Below it they are a hint.
+constexpr double kCoreWaitLeads = 0.25;
+constexpr std::string_view kFreeTheCores =
+    "More threads want its cores than there are. See what else runs there, or give the job cores "
+    "of its own; if they are its own threads, lower OMP_NUM_THREADS or num_workers.";
 
 struct Judgement {
   std::string text = {};
   std::string remedy = {};
+  bool names_evaluation = false;
+  bool names_core_wait = false;
 };
 
 // The largest share that a phase has on any rank with enough steps.
@@ -66,26 +72,6 @@ std::string advise_on_incidents(const Report& report, const Incident& worst) {
       period);
 }
 
-// Empty unless the incidents together cost as much as a finding.
-Judgement judge_incidents(const Report& report) {
-  const std::vector<JobIncident> groups = group_incidents(report.incidents);
-  if (groups.empty()) return {};
-  Nanos lost = 0;
-  for (const JobIncident& group : groups) add_saturating(lost, group.incident->excess_ns);
-  const Incident& worst = *groups.front().incident;
-  const double share = fraction(lost, judged_part(report.rank(worst.rank)).duration_ns);
-  if (share < kFindingThreshold) return {};
-  const std::string what = fmt::format(
-      "{} {} in `{}`{}", format_duration(worst.excess_ns), worst.waited ? "waiting" : "more",
-      worst.phase, report.ranks.size() > 1 ? fmt::format(" on rank {}", worst.rank) : "");
-  if (groups.size() == 1)
-    return {fmt::format("Nothing lasting stands out, but step {} spent {}.", worst.step, what)};
-  return {fmt::format("{} slow steps cost {} of step time. The worst, step {}, spent {}.",
-                      format_count(std::ssize(groups)), format_percent(std::min(share, 1.0)),
-                      worst.step, what),
-          advise_on_incidents(report, worst)};
-}
-
 // Without waits and slow steps: a single stall is an incident.
 double usual_share(const RankDigest& rank, std::string_view phase) {
   double own_ns = 0;
@@ -100,6 +86,68 @@ double usual_share(const RankDigest& rank, std::string_view phase) {
     }
   }
   return all_ns > 0 ? own_ns / all_ns : 0;
+}
+
+// The largest share of a usual step that is in no known phase, on any rank.
+double unplaced_share(const Report& report) {
+  double largest = 0;
+  for (const RankDigest& rank : report.ranks) {
+    if (rank.steady.step_count >= kStepsToJudge)
+      largest = std::max(largest, usual_share(rank, kBuiltinNames[kOther]));
+  }
+  return largest;
+}
+
+const RankDigest& most_contended(const Report& report) {
+  return *std::ranges::max_element(report.ranks, {}, core_wait_share);
+}
+
+std::string describe_core_wait(const Report& report) {
+  const RankDigest& rank = most_contended(report);
+  return fmt::format("{} waited for a free core for {} of step time",
+                     report.ranks.size() > 1 ? rank_and_host(rank) : "the training thread",
+                     format_percent(core_wait_share(rank)));
+}
+
+// With an accelerator, the host's waits cost nothing while the device has work queued.
+bool core_wait_costs(const RankDigest& rank, double from_share) {
+  return !rank.steady.by_device() && rank.steady.step_count >= kStepsToJudge &&
+         core_wait_share(rank) >= from_share;
+}
+
+Judgement judge_machine(const Report& report) {
+  if (!core_wait_costs(most_contended(report), kCoreWaitLeads)) return {};
+  return {.text = fmt::format("The machine is busy: {}.", describe_core_wait(report)),
+          .remedy = std::string(kFreeTheCores),
+          .names_core_wait = true};
+}
+
+// Empty unless the incidents together cost as much as a finding.
+Judgement judge_incidents(const Report& report) {
+  std::vector<JobIncident> groups = group_incidents(report.incidents);
+  const bool busy = core_wait_share(most_contended(report)) >= kBusyMachine;
+  // On a busy machine, a wait that no rank caused is for threads that had no core.
+  std::erase_if(groups, [&](const JobIncident& group) {
+    return busy && (group.incident->contended || group.incident->waited);
+  });
+  if (groups.empty()) return {};
+  Nanos lost = 0;
+  for (const JobIncident& group : groups) add_saturating(lost, group.incident->excess_ns);
+  const Incident& worst = *groups.front().incident;
+  const double share = fraction(lost, judged_part(report.rank(worst.rank)).duration_ns);
+  if (share < kFindingThreshold) return {};
+  const std::string what = describe_excess(worst, "more", "`") +
+                           (report.ranks.size() > 1 ? fmt::format(" on rank {}", worst.rank) : "");
+  if (groups.size() == 1) {
+    const bool all_clear = !busy && unplaced_share(report) <= kMostUnplaced;
+    return {fmt::format("{} {} spent {}.",
+                        all_clear ? "Nothing lasting stands out, but step" : "Step", worst.step,
+                        what)};
+  }
+  return {fmt::format("{} slow steps cost {} of step time. The worst, step {}, spent {}.",
+                      format_count(std::ssize(groups)), format_percent(std::min(share, 1.0)),
+                      worst.step, what),
+          advise_on_incidents(report, worst)};
 }
 
 // Where no rank was seen to wait for another, an imbalance is still worth a word. It shows only in
@@ -123,7 +171,7 @@ Judgement judge_imbalance(const Report& report) {
     std::ranges::sort(shares);
     const double typical = shares[(shares.size() - 1) / 2].first;
     const auto [most, rank] = shares.back();
-    if (most - typical < kOutOfBalance) continue;
+    if (most - typical < kOutOfBalance + core_wait_share(report.rank(rank))) continue;
     return {
         fmt::format("Ranks are out of balance: `{}` takes {} of a step on rank {}, and {} on a "
                     "typical one.",
@@ -164,20 +212,23 @@ std::string advise_on_out_of_memory(const OutOfMemory& error) {
          "precision.";
 }
 
+bool lacks_device_data(const TraceDigest& trace) {
+  return std::ranges::any_of(trace.warnings, [](const std::string& warning) {
+    return warning.find(kDeviceDataMissing) != std::string::npos;
+  });
+}
+
 // Why a problem could hide from the findings in this trace; else empty.
 std::string blind_spot_of(const TraceDigest& trace) {
   if (trace.judged_ns == 0) return "the trace has no step, operator or kernel";
   if (trace.truncated) return "a trace is truncated, so the device's work may be missing from it";
+  if (lacks_device_data(trace)) return std::string(kDeviceDataMissing);
   if (trace.device) return "";
-  const auto lacks_kernels = [](const std::string& warning) {
-    return warning.find(kDeviceDataMissing) != std::string::npos;
-  };
-  if (std::ranges::any_of(trace.warnings, lacks_kernels)) return std::string(kDeviceDataMissing);
   Nanos in_ops = 0;
   for (const OpTotal& op : trace.ops) add_saturating(in_ops, op.self_ns);
   const double unknown =
       std::min(trace.phases.share(kBuiltinNames[kOther]), 1 - fraction(in_ops, trace.judged_ns));
-  if (unknown <= kOtherDominates) return "";
+  if (unknown <= kMostUnplaced) return "";
   return fmt::format("{} of the time is in no operator and no known phase",
                      format_percent(unknown));
 }
@@ -210,9 +261,30 @@ void add_trace_hints(Report& report) {
   }
 }
 
-std::string judge_phases(const Report& report) {
-  if (const double other = largest_share(report, kOther); other > kOtherDominates) {
-    return fmt::format("Cannot tell: {} of step time is in no known phase.", format_percent(other));
+// Only a wait for data that was seen, and was short, shows that.
+bool input_keeps_up(const Report& report) {
+  const auto fetches = [](const RankDigest& rank) {
+    return rank.steady.phases.of(kBuiltinNames[kData]) > 0;
+  };
+  return std::ranges::any_of(report.ranks, fetches) &&
+         largest_share(report, kData) < kFindingThreshold;
+}
+
+// Some findings come from windows alone, and a window without its device's events cannot give them.
+std::string judge_windows(const Report& report) {
+  const auto is_blind = [](const RankDigest& rank) {
+    return rank.traces && lacks_device_data(*rank.traces);
+  };
+  return std::ranges::any_of(report.ranks, is_blind)
+             ? fmt::format("Cannot tell: the steps show no problem, but a window has {}.",
+                           kDeviceDataMissing)
+             : std::string(kNothingStandsOut);
+}
+
+Judgement judge_phases(const Report& report) {
+  if (const double other = unplaced_share(report); other > kMostUnplaced) {
+    return {
+        fmt::format("Cannot tell: {} of step time is in no known phase.", format_percent(other))};
   }
   std::vector<std::string> costs;
   for (const NameId phase : {kEval, kCheckpoint, kCompile, kGc}) {
@@ -220,9 +292,11 @@ std::string judge_phases(const Report& report) {
     if (share >= kFindingThreshold)
       costs.push_back(fmt::format("{} takes {}", kBuiltinNames.at(phase), format_percent(share)));
   }
-  if (!costs.empty())
-    return fmt::format("{} {} of step time.", kInputKeepsUp, fmt::join(costs, " and "));
-  return std::string(kNothingStandsOut);
+  if (costs.empty()) return {judge_windows(report)};
+  return {.text = fmt::format("{} {} of step time.",
+                              input_keeps_up(report) ? "Input keeps up, but" : "Besides training,",
+                              fmt::join(costs, " and ")),
+          .names_evaluation = largest_share(report, kEval) >= kFindingThreshold};
 }
 
 Judgement judge(const Report& report) {
@@ -233,10 +307,10 @@ Judgement judge(const Report& report) {
     return {fmt::format("Cannot tell: only {} after warm-up, and it takes {}.",
                         counted(steady, "step"), kStepsToJudge)};
   }
-  for (const auto judge_part : {judge_imbalance, judge_incidents}) {
+  for (const auto judge_part : {judge_imbalance, judge_incidents, judge_machine}) {
     if (Judgement verdict = judge_part(report); !verdict.text.empty()) return verdict;
   }
-  return {judge_phases(report)};
+  return judge_phases(report);
 }
 
 }  // namespace
@@ -248,12 +322,16 @@ void give_verdict(Report& report) {
   add_trace_hints(report);
   if (report.is_traced()) return;
   if (const std::string evaluation = describe_evaluation(report); !evaluation.empty()) {
-    const bool said = report.verdict.starts_with(kInputKeepsUp);
-    report.hints.push_back(fmt::format("{}Evaluate less often, or on fewer batches.",
-                                       said ? "" : fmt::format("Besides, {}. ", evaluation)));
+    report.hints.push_back(
+        fmt::format("{}Evaluate less often, or on fewer batches.",
+                    verdict.names_evaluation ? "" : fmt::format("Besides, {}. ", evaluation)));
+  }
+  if (!verdict.names_core_wait && core_wait_costs(most_contended(report), kBusyMachine)) {
+    report.hints.push_back(
+        fmt::format("Besides, {}. {}", describe_core_wait(report), kFreeTheCores));
   }
   if (std::ranges::count(report.findings, "straggler", &Finding::kind) == 0 &&
-      report.remedy.empty()) {
+      (report.remedy.empty() || verdict.names_core_wait)) {
     if (std::string blind = straggler_blind_spot(report.ranks); !blind.empty())
       report.hints.push_back(std::move(blind));
   }
@@ -276,12 +354,13 @@ void give_verdict(Report& report) {
     report.verdict = describe_out_of_memory(error);
     report.remedy = advise_on_out_of_memory(error);
   }
-  if (largest_share(report, kOther) > kOtherDominates) {
-    report.hints.emplace_back(
-        "Most of a step is `other`: code outside a DataLoader, a module's call, backward and the "
+  if (const double other = unplaced_share(report); other > kMostUnplaced) {
+    report.hints.push_back(fmt::format(
+        "{} of a step is `other`: code outside a DataLoader, a module's call, backward and the "
         "optimizer. Mark it to see it: `with stepscope.phase(\"data\"):` around your own batch "
         "loading, `with stepscope.phase(\"forward\"):` around a compiled function or a direct "
-        "model.forward(), and any name around the rest.");
+        "model.forward(), and any name around the rest.",
+        other > 0.5 ? "Most" : "Much"));
   }
   const auto finished = [](const RankDigest& rank) {
     // One that has trained has left a warning of its own.

@@ -8,6 +8,7 @@
 #include "api/launched_observers.hpp"
 #include "base/host.hpp"
 #include "live/monitor.hpp"
+#include "meters/cpu_sampler.hpp"
 #include "meters/memory_sampler.hpp"
 #include "run/run_dir.hpp"
 #include "run/session.hpp"
@@ -62,6 +63,7 @@ Run::Run(const RunOptions& options) : exceptions_at_start_(std::uncaught_excepti
                            .strict = options.strict});
   session_ = owned_.get();
   MemorySampler::attach(*session_, nullptr);
+  attach_cpu_sampler(*session_);
   attach_monitor(*session_, nullptr, [](bool /*by_itself*/, std::int64_t max_events) {
     return linked_engines(false, max_events);
   });

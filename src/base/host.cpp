@@ -1,5 +1,6 @@
 #include "base/host.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sched.h>
 #include <unistd.h>
@@ -55,12 +56,38 @@ std::string host_name() {
   return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
 }
 
-int usable_cores() {
+std::vector<int> affinity() {
   cpu_set_t set;
-  const int cores = ::sched_getaffinity(0, sizeof set, &set) == 0
-                        ? CPU_COUNT(&set)
-                        : static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
+  std::vector<int> cores;
+  if (::sched_getaffinity(0, sizeof set, &set) != 0) return cores;
+  for (std::size_t core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &set)) cores.push_back(static_cast<int>(core));
+  }
+  return cores;
+}
+
+int online_cores() { return static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)); }
+
+int usable_cores() {
+  const auto allowed = static_cast<int>(affinity().size());
+  const int cores = allowed > 0 ? allowed : online_cores();
   return std::max(1, std::min(cores, cgroup_cores().value_or(cores)));
+}
+
+// The training thread calls this, so it allocates little and throws nothing. No descriptor is kept,
+// which the script could close.
+std::optional<ThreadTimes> thread_times() {
+  const int descriptor = ::open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return std::nullopt;
+  std::array<char, 96> text{};
+  const ssize_t size = ::read(descriptor, text.data(), text.size());
+  ::close(descriptor);
+  if (size <= 0) return std::nullopt;
+  const auto fields = split({text.data(), static_cast<std::size_t>(size)}, ' ');
+  const auto wait_ns = fields.size() > 1 ? parse_integer(fields[1]) : std::nullopt;
+  if (!wait_ns) return std::nullopt;
+  // The file's own CPU time is only as recent as the last scheduler tick.
+  return ThreadTimes{read_clock(CLOCK_THREAD_CPUTIME_ID), *wait_ns};
 }
 
 std::optional<Nanos> process_start_wall_ns(pid_t pid) {

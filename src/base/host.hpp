@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/clock.hpp"
 
@@ -18,8 +19,21 @@ bool environment_flag(const char* name, bool if_unset = false);
 
 std::string host_name();
 
+// The numbers of the cores that this thread may run on, rising.
+std::vector<int> affinity();
+
+int online_cores();
+
 // The cores that this process may use: its affinity, capped by its cgroup's quota.
 int usable_cores();
+
+struct ThreadTimes {
+  Nanos cpu_ns;
+  Nanos core_wait_ns;  // It was runnable, but had no core.
+};
+
+// Of the calling thread so far; nothing if the kernel does not count them.
+std::optional<ThreadTimes> thread_times();
 
 // When a process started, on the wall clock. Every process that asks gets the same answer.
 std::optional<Nanos> process_start_wall_ns(pid_t pid);

@@ -147,6 +147,7 @@ class ReportData {
         json_.object([&] {
           write_stack_lines(json_.key("stack"), std::exchange(incident.stack, {}));
           write_incident_json(json_.key("incident"), incident);
+          json_.key("excess").value(describe_excess(incident, "extra", "`"));
           json_.key("summary").value(summary);
           json_.key("others").value(group.others.empty() ? "" : format_ranks(group.others));
           json_.key("others_waited").value(group.others_waited);

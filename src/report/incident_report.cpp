@@ -27,10 +27,9 @@ std::string describe_group(const Report& report, const JobIncident& group) {
   const Incident& incident = *group.incident;
   const bool restarted = report.rank(incident.rank).attempts.size() > 1;
   std::string text =
-      fmt::format("step {}{}: {}, of which {} {} in {}", incident.step,
+      fmt::format("step {}{}: {}, of which {}", incident.step,
                   restarted ? fmt::format(" of attempt {}", incident.attempt) : "",
-                  format_duration(incident.duration_ns), format_duration(incident.excess_ns),
-                  incident.waited ? "waiting" : "extra", incident.phase);
+                  format_duration(incident.duration_ns), describe_excess(incident, "extra", ""));
   if (report.ranks.size() > 1) text += fmt::format(" on rank {}", incident.rank);
   if (!group.others.empty())
     text +=
@@ -83,8 +82,15 @@ void write_incidents_text(const Report& report, std::size_t top, TextLayout& lay
   if (groups.size() <= top) return;
   Totals<Nanos> causes;
   for (const JobIncident& group : std::span(groups).subspan(top)) {
-    causes.add(group.incident->phase,
-               std::min(group.incident->excess_ns, format::PhaseTime::kMaxNs));
+    const Incident& incident = *group.incident;
+    const auto add = [&](std::string_view cause, Nanos ns) {
+      causes.add(cause, std::min(ns, format::PhaseTime::kMaxNs));
+    };
+    if (incident.contended) {
+      add("waits for a core", incident.excess_ns);
+    } else {
+      for (const auto& [phase, ns] : incident.parts) add(phase, ns);
+    }
   }
   layout.paragraph(
       "           ",
@@ -138,6 +144,10 @@ void write_incident_json(JsonWriter& json, const Incident& incident) {
     json.key("step").value(incident.step);
     json.key("duration_ns").value(incident.duration_ns);
     json.key("excess_ns").value(incident.excess_ns);
+    json.key("excess_by_phase").object([&] {
+      for (const auto& [phase, ns] : incident.parts) json.key(phase).value(ns);
+    });
+    json.key("core_wait_ns").value(incident.core_wait_ns);
     json.key("cause").value(incident.cause());
     json.key("peer").value(incident.peer);
     json.key("phase").value(incident.phase);

@@ -77,7 +77,7 @@ TEST(Verdict, DoesNotGuess) {
   EXPECT_THAT(dir.report().verdict, HasSubstr("only 2 steps after warm-up"));
   run.spend(kCheckpoint, 30 * kMs);
   run.steps(1, 0, 10 * kMs);
-  EXPECT_EQ(dir.report().verdict, "Input keeps up, but checkpoint takes 50% of step time.");
+  EXPECT_EQ(dir.report().verdict, "Besides training, checkpoint takes 50% of step time.");
 }
 
 TEST(TextReport, ManyRanksFitAScreenAndShowTheOneThatMatters) {

@@ -1,8 +1,13 @@
 // One step: its phases, and for an incident its evidence and its stack.
 /* global el, note, prose, shareBar, phaseColour, duration, percent, count, data */
-/* exported stepDetail, stackList, causeOf */
+/* exported stepDetail, stackList, causeOf, isContended */
+
+function isContended(incident) {
+  return incident.cause === "cpu_contention";
+}
 
 function causeOf(incident) {
+  if (isContended(incident)) return "waiting for a core";
   if (incident.peer !== null) return `waiting for rank ${incident.peer}`;
   return incident.waited ? `waiting, in ${incident.phase}` : incident.phase;
 }
@@ -55,12 +60,11 @@ function evidenceOf(group) {
   const { incident } = group;
   const evidence = incident.evidence;
   const whose = data.all_ranks.length > 1 ? ` on rank ${incident.rank}` : "";
+  const peer = incident.peer === null ? "" : `, ${causeOf(incident)}`;
   const others = group.others && ` ${group.others.replace("r", "R")} ` +
     `${group.others_waited ? "waited for it" : "had the same"}.`;
   return [
-    el("p", { class: "cause" }, prose(
-      `Incident${whose}: ${duration(incident.excess_ns)} longer than its neighbours, ` +
-      `${incident.waited ? causeOf(incident) : `in \`${incident.phase}\``}.${others}`)),
+    el("p", { class: "cause" }, prose(`Incident${whose}: ${group.excess}${peer}.${others}`)),
     !evidence && group.stack.length === 0 && note("No evidence of it is on this page."),
     evidence && evidence.wall_ns > 0 && usageList(evidence),
     evidence && evidence.events.length > 0 && eventLine(incident),

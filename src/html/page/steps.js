@@ -1,7 +1,7 @@
 // Step time over the whole run, stacked by phase. Every bar is a step that was recorded.
 /* global data, el, button, section, note, chooser, swatch, phaseColour, themeColour, shareBar,
    table, makeChart, axis, median, roundLimit, chosen, chooseRank, onRank, stepDetail, causeOf, goTo,
-   duration, count, counted */
+   isContended, duration, count, counted */
 /* exported stepsSection, incidentsSection */
 
 const FEWEST_STEPS = 6;
@@ -55,7 +55,7 @@ class StepChart {
       callbacks: {
         title: ([item]) => item &&
           `Step ${item.label}: ${duration(this.bars[item.dataIndex].shown.ns)}`,
-        label: (item) => ` ${item.dataset.label} ${duration(item.raw)}`,
+        label: (item) => ` ${item.dataset.label} ${duration(this.bars[item.dataIndex].shown.phases[item.datasetIndex])}`,
       },
     };
     const tick = (ns) => (ns === 0 ? "0" : duration(ns));
@@ -128,7 +128,8 @@ class StepChart {
     this.chart.options.scales.x.ticks.maxTicksLimit = Math.floor(this.holder.clientWidth / 90);
     this.chart.data.labels = this.bars.map((bar) => String(bar.shown.step));
     this.chart.data.datasets.forEach((dataset, i) => {
-      dataset.data = this.bars.map((bar) => bar.shown.phases[i]);
+      // A bar that is too tall shrinks as a whole: cutting off its top could hide its cause.
+      dataset.data = this.bars.map(({ shown }) => shown.phases[i] * Math.min(1, this.limit / shown.ns));
       dataset.barPercentage = this.bars.length > 130 ? 1 : 0.86;
       dataset.maxBarThickness = 90;
     });
@@ -341,7 +342,7 @@ function incidentsSection() {
     { title: "Took", value: of("duration_ns"), show: duration },
     { title: "Excess", value: of("excess_ns"), show: duration, bar: true },
     { title: "Cause", value: (group) => causeOf(group.incident), text: true,
-      show: (cause, group) => [swatch(phaseColour(group.incident.phase)), cause] },
+      show: (cause, group) => [isContended(group.incident) ? null : swatch(phaseColour(group.incident.phase)), cause] },
     data.all_ranks.length > 1 && { title: "Rank", value: of("rank"), rising: true },
     data.incidents.some((group) => group.summary) &&
       { title: "Evidence", value: (group) => group.summary || null, text: true },
