@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "bindings/batch_elements.hpp"
+
 namespace stepscope::bindings {
 namespace {
 
@@ -63,12 +65,6 @@ class LeadingSizes {
   static constexpr int kMostItems = 16;
   static constexpr std::size_t kMostShapes = 4;
 
-  static bool is_array(nb::handle item) {
-    return PyObject_TypeCheck(item.ptr(),
-                              reinterpret_cast<PyTypeObject*>(torch().tensor_type.ptr())) ||
-           class_name(item) == "numpy.ndarray";
-  }
-
   bool done() const {
     return visited_ >= kMostItems || (matched_ && shapes_.size() >= kMostShapes);
   }
@@ -87,6 +83,29 @@ class LeadingSizes {
   bool matched_ = false;
 };
 
+// Whether the shapes cover the whole batch, as with a tensor or a pair of them. Asking a tensor for
+// its shape a second time would double the cost of the most common batches.
+bool is_only_arrays(nb::handle batch, const BatchShapes& shapes) {
+  PyObject* const object = batch.ptr();
+  const bool is_dict = PyDict_Check(object);
+  if (!is_dict && !is_sequence(batch)) return shapes.size() == 1 && is_array(batch);
+  if ((is_dict ? PyDict_GET_SIZE(object) : PySequence_Fast_GET_SIZE(object)) != std::ssize(shapes))
+    return false;
+  PyObject* field = nullptr;
+  for (Py_ssize_t i = 0, at = 0; i < std::ssize(shapes); ++i) {
+    if (!is_dict) field = PySequence_Fast_GET_ITEM(object, i);
+    if ((is_dict && PyDict_Next(object, &at, nullptr, &field) == 0) || !is_array(field))
+      return false;
+  }
+  return true;
+}
+
+double elements_in_shapes(const BatchShapes& shapes) {
+  double sum = 0;
+  for (const nb::object& shape : shapes) sum += elements_in_shape(shape);
+  return sum;
+}
+
 }  // namespace
 
 std::optional<LoaderInfo> describe_loader(nb::handle iterator) {
@@ -95,10 +114,12 @@ std::optional<LoaderInfo> describe_loader(nb::handle iterator) {
   };
   const auto workers = to_integer(get(iterator, "_num_workers"));
   if (!workers) return std::nullopt;
+  constexpr std::int64_t kIterableKind = 1;  // torch's _DatasetKind.Iterable
   return LoaderInfo{.workers = *workers,
                     .batch_size = to_integer(get(get(iterator, "_index_sampler"), "batch_size")),
                     .persistent_workers = get(iterator, "_persistent_workers").is(Py_True),
-                    .pin_memory = get(iterator, "_pin_memory").is(Py_True)};
+                    .pin_memory = get(iterator, "_pin_memory").is(Py_True),
+                    .iterable = to_integer(get(iterator, "_dataset_kind")) == kIterableKind};
 }
 
 std::vector<pid_t> loader_workers(nb::handle iterator) {
@@ -118,18 +139,6 @@ std::optional<std::int64_t> BatchShapes::second_size() const {
   return to_integer(PyTuple_GET_ITEM(front().ptr(), 1));
 }
 
-double BatchShapes::elements() const {
-  double all = 0;
-  for (const nb::object& shape : *this) {
-    double product = 1;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(shape.ptr()); ++i) {
-      product *= static_cast<double>(to_integer(PyTuple_GET_ITEM(shape.ptr(), i)).value_or(1));
-    }
-    all += product;
-  }
-  return all;
-}
-
 std::string BatchShapes::to_json() const {
   std::vector<std::string> shapes;
   for (const nb::object& shape : *this) {
@@ -147,6 +156,8 @@ std::int64_t count_samples(nb::handle batch, std::optional<std::int64_t> batch_s
                            BatchShapes& shapes) {
   LeadingSizes sizes(batch_size, shapes);
   sizes.visit(batch, 0);
+  shapes.set_elements(is_only_arrays(batch, shapes) ? elements_in_shapes(shapes)
+                                                    : count_elements(batch));
   if (batch_size && sizes.matched()) return *batch_size;
   // A list of unstacked samples, as detection models take, alone or as a batch's first field.
   for (nb::handle list = batch; batch_size && is_sequence(list);) {

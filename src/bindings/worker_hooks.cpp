@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include "bindings/batch_size.hpp"
 #include "bindings/py_interpreter.hpp"
 
 namespace stepscope::bindings {
@@ -29,6 +30,9 @@ bool join_board(const std::optional<std::string>& address, int number) {
     return false;  // The report says that it knows nothing of the workers.
   }
   if (!worker.board) return false;
+  // A spawned worker has placed no hooks of its own.
+  if (!torch().tensor_type.is_valid())
+    torch().tensor_type = nb::module_::import_("torch").attr("Tensor");
   worker.board->join(number);
   worker.thread = ::pthread_self();
   worker.fetching = false;
@@ -46,6 +50,15 @@ void post_stack_if_stuck() {
   worker.board->post_stack(since, fmt::format("{}", fmt::join(shown, "\n")));
 }
 
+// With batch_size=None the data set makes whole batches. Their samples are counted as the training
+// process counts them, so that the two figures can be compared.
+std::int64_t samples_fetched(nb::handle indices, nb::handle batch) {
+  if (!batch.is_valid()) return 0;
+  if (indices.is_valid() && PyList_Check(indices.ptr())) return PyList_GET_SIZE(indices.ptr());
+  BatchShapes shapes;
+  return std::max<std::int64_t>(count_samples(batch, std::nullopt, shapes), 1);
+}
+
 }  // namespace
 
 // fetch(fetcher, the index of a sample or a list of them)
@@ -55,9 +68,7 @@ nb::object worker_fetch(PySession* /*owner*/, const HookCall& call) {
   worker.fetching = true;
   worker.board->begin_fetch();
   nb::object batch = call.proceed();
-  const nb::handle indices = call.positional(1);
-  const bool listed = indices.is_valid() && PyList_Check(indices.ptr());
-  worker.board->end_fetch(!batch.is_valid() ? 0 : listed ? PyList_GET_SIZE(indices.ptr()) : 1);
+  worker.board->end_fetch(samples_fetched(call.positional(1), batch));
   worker.fetching = false;
   return batch;
 }

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "format/loader_facts.hpp"
 #include "run/session.hpp"
 
 namespace stepscope {
@@ -11,6 +12,7 @@ void write_loader_facts(Session& session, const LoaderInfo& loader) {
   session.write_fact(fact::kLoaderWorkers, std::to_string(loader.workers));
   session.write_fact(fact::kLoaderPersistent, loader.persistent_workers ? "1" : "0");
   session.write_fact(fact::kLoaderPinned, loader.pin_memory ? "1" : "0");
+  session.write_fact(fact::kLoaderIterable, loader.iterable ? "1" : "0");
   if (loader.batch_size) {
     session.write_fact(fact::kLoaderBatchSize, std::to_string(*loader.batch_size));
   }

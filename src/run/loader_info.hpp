@@ -13,6 +13,7 @@ struct LoaderInfo {
   std::optional<std::int64_t> batch_size;
   bool persistent_workers = false;
   bool pin_memory = false;
+  bool iterable = false;  // Its data set is an IterableDataset.
 
   bool operator==(const LoaderInfo&) const = default;
 };
