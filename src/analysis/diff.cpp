@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/diff_side.hpp"
+#include "base/units.hpp"
 
 namespace stepscope {
 namespace {
@@ -113,6 +113,7 @@ Diff compare(const Sides<fs::path>& paths, const DigestOptions& options) {
   diff.steps = {a.summary().count, b.summary().count};
   diff.unit = !work.empty() ? work : a.has_steps() ? "step" : "trace";
   diff.units_per_step = {units_of(a), units_of(b)};
+  diff.failures = {a.failures(), b.failures()};
   diff.setup_changes = compare_setups(a, b);
   for (const DiffSide* side : {&a, &b})
     std::ranges::move(side->warnings(), std::back_inserter(diff.warnings));
@@ -124,7 +125,15 @@ Diff compare(const Sides<fs::path>& paths, const DigestOptions& options) {
   std::ranges::stable_sort(diff.ops, std::greater{}, [](const OpChange& op) {
     return std::abs(op.self_ns.b - op.self_ns.a);
   });
-  diff.step_time = judge_times(times.a, times.b, work_changed);
+  const Sides<CpuUse> cpu{a.cpu_per_step().per(diff.units_per_step.a),
+                          b.cpu_per_step().per(diff.units_per_step.b)};
+  diff.step_time = judge_times(times.a, times.b, work_changed, cpu.a, cpu.b);
+  if (cpu.a.is_contended() || cpu.b.is_contended()) {
+    diff.warnings.push_back(fmt::format(
+        "the machine was busy: training waited for a free core for {} of the time in A, and {} in "
+        "B",
+        format_percent(cpu.a.core_wait_share()), format_percent(cpu.b.core_wait_share())));
+  }
 
   if (a.is_profiled() != b.is_profiled()) {
     diff.warnings.push_back(

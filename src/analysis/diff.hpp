@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/diff_noise.hpp"
+#include "analysis/diff_side.hpp"
 #include "analysis/report.hpp"
 
 namespace stepscope {
@@ -42,11 +43,14 @@ struct Diff {
   std::string unit;  // "step", or a kind of work that both sides have
   Sides<double> units_per_step;
 
+  Sides<std::vector<FailedRun>> failures;
   TimeChange step_time;
   std::vector<SetupChange> setup_changes;
   std::vector<PhaseChange> phases;
   std::vector<OpChange> ops;  // those that came, went or changed; the largest change first
   std::vector<std::string> warnings;
+
+  bool has_failure() const { return !failures.a.empty() || !failures.b.empty(); }
 };
 
 // Each path is what a report takes, or a folder of repeated runs. Throws Error.

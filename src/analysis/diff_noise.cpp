@@ -86,6 +86,15 @@ double margin_of(std::span<const StepTimes> a, std::span<const StepTimes> b) {
   return std::max({least, 2.5 * within, kStudent.front() * between});
 }
 
+// The change of the mean step without the machine's load; nothing if both sides had their cores.
+std::optional<double> own_log_change(const CpuUse& a, const CpuUse& b) {
+  if (std::max(a.core_wait_share(), b.core_wait_share()) < kFindingThreshold) return std::nullopt;
+  const double shorter_ns = std::min(a.net_ns(), b.net_ns());
+  if (shorter_ns <= 0) return std::nullopt;
+  const double change_ns = own_change_ns(a, b);
+  return std::copysign(std::log1p(std::abs(change_ns) / shorter_ns), change_ns);
+}
+
 }  // namespace
 
 std::string_view to_string(Verdict verdict) {
@@ -94,7 +103,7 @@ std::string_view to_string(Verdict verdict) {
 }
 
 TimeChange judge_times(std::span<const StepTimes> a, std::span<const StepTimes> b,
-                       bool work_changed) {
+                       bool work_changed, const CpuUse& cpu_a, const CpuUse& cpu_b) {
   const auto typical_step = [](std::span<const StepTimes> runs) {
     return median_of(each_run(runs, [](const StepTimes& times) { return median_of(times); }));
   };
@@ -107,8 +116,9 @@ TimeChange judge_times(std::span<const StepTimes> a, std::span<const StepTimes> 
   const double change = std::log(result.b_ns / result.a_ns);
   const double fast = change_in(log_fast);
   const double margin = margin_of(a, b);
-  const double low = std::min(change, fast) - margin;
-  const double high = std::max(change, fast) + margin;
+  const double own = own_log_change(cpu_a, cpu_b).value_or(change);
+  const double low = std::min({change, fast, own}) - margin;
+  const double high = std::max({change, fast, own}) + margin;
   result.change = std::expm1(change);
   result.low = std::expm1(low);
   result.high = std::expm1(high);

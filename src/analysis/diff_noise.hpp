@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/cpu_use.hpp"
+
 namespace stepscope {
 
 enum class Verdict { kSame, kSlower, kFaster, kInconclusive };
@@ -24,8 +26,9 @@ struct TimeChange {
 using StepTimes = std::vector<double>;
 
 // `work_changed` says that something which noise leaves alone differs, such as operator counts.
-// Then steps whose times cannot be told apart are not called the same.
+// Then steps whose times cannot be told apart are not called the same. `cpu_a` and `cpu_b`
+// are of each side's mean step: a change that the machine's load explains is no verdict.
 TimeChange judge_times(std::span<const StepTimes> a, std::span<const StepTimes> b,
-                       bool work_changed);
+                       bool work_changed, const CpuUse& cpu_a = {}, const CpuUse& cpu_b = {});
 
 }  // namespace stepscope

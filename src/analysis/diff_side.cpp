@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/ranking.hpp"
+#include "analysis/verdict.hpp"
 #include "base/units.hpp"
 
 namespace stepscope {
@@ -63,6 +64,10 @@ bool is_incidental(std::string_view key) {
          key.starts_with(fact::kAfterSteps);
 }
 
+bool has_failed(const Report& report) {
+  return !report.is_traced() && report.diagnosis.state > State::kRunning;
+}
+
 const Finding* straggler_in(const Report& report) {
   const auto found = std::ranges::find(report.findings, "straggler", &Finding::kind);
   return found != report.findings.end() && !report.is_traced() ? &*found : nullptr;
@@ -84,8 +89,9 @@ DiffSide::DiffSide(const fs::path& path, const DigestOptions& options) {
     const RankDigest* slowest = &pacing_rank(report);
     const Summary& own = shown_summary(*slowest);
     if (own.timed.ns == 0) {
-      throw Error(fmt::format("{} has no step to compare. `stepscope report {}` says more.",
-                              run.string(), run.string()));
+      throw Error(fmt::format("{0} has no step to compare{1}. `stepscope report {0}` says more.",
+                              run.string(),
+                              has_failed(report) ? ": " + describe_state(report) : ""));
     }
     step_count_ += steps_in(*slowest, own.timed.count);
     summary_.step_count += own.step_count;
@@ -122,6 +128,25 @@ std::vector<StepTimes> DiffSide::step_times(std::string_view work) const {
   }
   std::erase(runs, StepTimes{});
   return runs;
+}
+
+CpuUse DiffSide::cpu_per_step() const {
+  JudgedPart all;
+  for (std::size_t i = 0; i < reports_.size(); ++i) {
+    const JudgedPart judged = judged_part(reports_[i].ranks[slowest_[i]]);
+    all.steps += judged.steps;
+    all.cpu.add(judged.cpu);
+  }
+  return all.cpu.per(static_cast<double>(std::max<std::int64_t>(all.steps, 1)));
+}
+
+std::vector<FailedRun> DiffSide::failures() const {
+  std::vector<FailedRun> failed;
+  for (const Report& report : reports_) {
+    if (has_failed(report))
+      failed.push_back({report.paths.front(), report.diagnosis.state, describe_state(report)});
+  }
+  return failed;
 }
 
 DiffSide::OpRates DiffSide::rates(bool of_kernels) const {
@@ -171,6 +196,10 @@ std::vector<std::string> DiffSide::warnings() const {
   std::vector<std::string> all;
   for (const Report& report : reports_) {
     all.insert(all.end(), report.warnings.begin(), report.warnings.end());
+    if (!report.is_traced() && report.diagnosis.state == State::kRunning) {
+      all.push_back(fmt::format("{} is still running, so its steps so far are compared",
+                                report.paths.front().string()));
+    }
     if (const Finding* straggler = straggler_in(report)) {
       all.push_back(fmt::format("in {}, the others wait for rank {}, so its phases are shown",
                                 report.paths.front().string(), straggler->worst_rank));

@@ -18,6 +18,13 @@ struct OpRate {
   double self_ns = 0;
 };
 
+// A run that failed, was killed, hangs or is out of reach.
+struct FailedRun {
+  std::string path;
+  State state;
+  std::string diagnosis;  // "failed in step 10 (forward): MemoryError"
+};
+
 class DiffSide {
  public:
   using OpRates = std::map<std::string, OpRate>;
@@ -35,6 +42,11 @@ class DiffSide {
   double step_count() const { return step_count_; }
   const TimedSteps& summary() const { return summary_.timed; }
   bool is_profiled() const { return summary_.profiled_count == summary_.step_count; }
+
+  // Of the same ranks. All 0 for traces.
+  CpuUse cpu_per_step() const;
+
+  std::vector<FailedRun> failures() const;
 
   // Empty where none were recorded.
   OpRates operators() const { return rates(false); }

@@ -47,6 +47,11 @@ void diff(const DiffOptions& options) {
   }
   output.flush();
 
+  if (options.fail_above && diff.has_failure()) {
+    tell(fmt::format("{} did not finish, so --fail-above fails",
+                     diff.failures.b.empty() ? "A" : "B"));
+    throw CLI::RuntimeError(kExitThresholdPassed);
+  }
   if (diff.step_time.change <= threshold) return;
   const std::string passed =
       fmt::format("the change of {} is above --fail-above", format_percent(diff.step_time.change));
@@ -66,7 +71,9 @@ void add_diff(CLI::App& app) {
   command->add_option("B", options->paths.b, "The same, after the change")->required();
   command->add_flag("--json", options->json, "Print JSON");
   add_html_option(*command, options->html);
-  command->add_option("--fail-above", options->fail_above, "Exit with 1 if B is slower by more")
+  command
+      ->add_option("--fail-above", options->fail_above,
+                   "Exit with 1 if B is slower by more, or a side failed")
       ->type_name("PERCENT");
   add_top_option(*command, options->top);
   command->footer("Example:\n  stepscope diff runs/main runs/branch --fail-above 10");

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "analysis/ranking.hpp"
 #include "base/json_writer.hpp"
 #include "base/units.hpp"
 #include "report/depth_report.hpp"
@@ -28,14 +29,37 @@ std::string one_unit(const Diff& diff) {
   return diff.unit.ends_with('s') ? diff.unit.substr(0, diff.unit.size() - 1) : diff.unit;
 }
 
+// They come first: the steps that a run did before it died say little about it.
+void write_diff_failures(const Diff& diff, TextLayout& layout) {
+  constexpr std::size_t kMostShown = 3;
+  const auto side = [&](char name, const std::vector<FailedRun>& failures, std::int64_t runs) {
+    for (const FailedRun& run : first_of(failures, kMostShown)) {
+      layout.paragraph("",
+                       fmt::format("{}{} did not finish: {}.", name,
+                                   runs > 1 ? fmt::format(" ({})", run.path) : "", run.diagnosis),
+                       Tone::kBad);
+    }
+    if (failures.size() > kMostShown) {
+      layout.paragraph("",
+                       fmt::format("Nor did {} more of {}.", failures.size() - kMostShown, name),
+                       Tone::kBad);
+    }
+  };
+  side('B', diff.failures.b, diff.runs.b);
+  side('A', diff.failures.a, diff.runs.a);
+}
+
 void write_diff_verdict(const Diff& diff, TextLayout& layout) {
   constexpr std::array kWords = {"Same", "Slower", "Faster", "Inconclusive"};
   const TimeChange& time = diff.step_time;
-  const bool is_good = time.verdict == Verdict::kSame || time.verdict == Verdict::kFaster;
+  const bool is_good =
+      !diff.has_failure() && (time.verdict == Verdict::kSame || time.verdict == Verdict::kFaster);
+  const std::string word =
+      diff.has_failure() ? fmt::format("In the steps that were done, {}", to_string(time.verdict))
+                         : kWords.at(static_cast<std::size_t>(time.verdict));
   layout.paragraph(
       "",
-      fmt::format("{}: {} → {} per {}, {} (with noise, {} to {}).",
-                  kWords.at(static_cast<std::size_t>(time.verdict)), format_time(time.a_ns),
+      fmt::format("{}: {} → {} per {}, {} (with noise, {} to {}).", word, format_time(time.a_ns),
                   format_time(time.b_ns), one_unit(diff), format_change(time.change),
                   format_change(time.low), format_change(time.high)),
       is_good ? Tone::kGood : Tone::kBad);
@@ -94,6 +118,14 @@ void write_sides(JsonWriter& json, const Sides<T>& sides) {
   json.key("b").value(sides.b);
 }
 
+void write_failures(JsonWriter& json, const std::vector<FailedRun>& failures) {
+  write_objects(json, failures, [&](const FailedRun& run) {
+    json.key("path").value(run.path);
+    json.key("state").value(to_string(run.state));
+    json.key("diagnosis").value(run.diagnosis);
+  });
+}
+
 void write_times(JsonWriter& json, Sides<double> ns, std::string_view suffix = "ns") {
   json.key(fmt::format("a_{}", suffix)).value(std::llround(ns.a));
   json.key(fmt::format("b_{}", suffix)).value(std::llround(ns.b));
@@ -102,6 +134,7 @@ void write_times(JsonWriter& json, Sides<double> ns, std::string_view suffix = "
 }  // namespace
 
 void write_text_diff(const Diff& diff, std::size_t top, TextLayout& layout) {
+  write_diff_failures(diff, layout);
   write_diff_verdict(diff, layout);
   layout.blank_line();
   write_diff_sides(diff, layout);
@@ -120,6 +153,10 @@ void write_json_diff(const Diff& diff, Output& output) {
   json.object([&] {
     json.key("schema").value(1);
     json.key("verdict").value(to_string(diff.step_time.verdict));
+    json.key("failures").object([&] {
+      write_failures(json.key("a"), diff.failures.a);
+      write_failures(json.key("b"), diff.failures.b);
+    });
     json.key("unit").value(diff.unit);
     json.key("units_per_step").object([&] { write_sides(json, diff.units_per_step); });
     json.key("runs").object([&] { write_sides(json, diff.runs); });

@@ -1,10 +1,11 @@
 """``diff``. Its noise rules have their own tests in C++."""
 
+import contextlib
 from pathlib import Path
 
 import pytest
 from made_up_traces import EPOCH, compute, train
-from support import cli, strict_json
+from support import cli, execute, one_line, strict_json
 
 import stepscope as ss
 
@@ -95,3 +96,36 @@ def test_wrong_calls(arguments, words):
     unmarked.write("unmarked.json")
     Path("empty.json").write_text('{"traceEvents": []}')
     assert words in cli("diff", *arguments, status=2).stderr
+
+
+def record_until(path, failing_step=None):
+    with contextlib.suppress(MemoryError), ss.Run(path) as run:
+        for step in range(10):
+            if step == failing_step:
+                raise MemoryError("no room")
+            run.step()
+
+
+@pytest.mark.parametrize(("sides", "failed"), [(["whole", "cut"], "b"), (["cut", "whole"], "a")])
+def test_a_side_that_failed_is_said_first_and_fails_the_gate(sides, failed):
+    record_until("whole")
+    record_until("cut", 6)
+    failures = diff(*sides, "--fail-above", "100000", status=1)["failures"]
+    (failure,) = failures.pop(failed)
+    assert (failure["path"], failure["state"], *failures.values()) == ("cut", "failed", [])
+    text = one_line(cli("diff", *sides).stdout)
+    assert text.startswith(f"{failed.upper()} did not finish: failed in step 6: MemoryError")
+
+
+def test_one_killed_run_among_repeats_is_named():
+    for path in "a/1", "a/2", "b/1":
+        record_until(path)
+    dies = "import os, stepscope; run = stepscope.Run('b/2'); run.step(); os.kill(os.getpid(), 9)"
+    execute("python", "-c", dies, status=-9)
+    assert cli("diff", "a", "b").stdout.startswith("B (b/2) did not finish: was killed")
+
+
+def test_a_side_that_failed_before_a_step_says_why():
+    record_until("a")
+    record_until("b", 0)
+    assert "MemoryError: no room" in cli("diff", "a", "b", status=2).stderr

@@ -324,3 +324,36 @@ def test_the_file_replaces_nothing_and_names_its_licence():
     assert "mine" in [path.read_text() for path in Path().glob("page*.html")]
     assert "Permission is hereby granted" in Path("page.html").read_text()
     assert "name of a file" in cli("report", "--html", "run", status=2).stderr
+
+
+def test_a_bar_that_is_too_tall_still_shows_its_cause(visit):
+    with ss.Run("run") as run:
+        for step in range(40):
+            with run.phase("forward"):
+                time.sleep(0.4 if step == 20 else 0.005)
+            time.sleep(0.6 if step == 20 else 0)
+            run.step()
+    (incident,) = [each for each in drawn()["incidents"] if each["step"] == 20]
+    assert list(incident["excess_by_phase"]) == ["other", "forward"]
+    assert sum(incident["excess_by_phase"].values()) == incident["excess_ns"]
+    page = visit()
+    shares = page.evaluate("""() => {
+        const chart = Chart.getChart(document.querySelector("#step-chart canvas"));
+        return Object.fromEntries(chart.data.datasets.map((each) =>
+            [each.label, each.data[20] / chart.scales.y.max]));
+    }""")
+    assert shares == pytest.approx({"forward": 0.4, "other": 0.6}, abs=0.1)
+    page.click("#incidents >> text='20'")
+    assert "of it in other and" in page.inner_text("#step-detail")
+
+
+def test_a_diff_leads_with_the_side_that_failed(visit):
+    for folder in "ab":
+        with contextlib.suppress(KeyError), ss.Run(folder) as run:
+            run.step()
+            if folder == "b":
+                raise KeyError
+    cli("diff", "a", "b", "--html", "page.html")
+    page = visit()
+    assert page.inner_text("h1.bad").startswith("B did not finish: failed in step 1")
+    assert "In the steps that were done" in page.inner_text("#verdict")

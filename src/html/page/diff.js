@@ -29,9 +29,12 @@ function intervalFigure() {
 }
 
 function verdictSection() {
-  const [verdict] = data.lines;
+  // Runs that failed come before the verdict on time.
+  const opening = data.lines.slice(0, data.lines.findIndex(({ label }) => label !== ""));
+  const [verdict, ...rest] = opening;
   return el("section", { id: "verdict" },
-    el("h1", { class: verdict.tone }, verdict.text), intervalFigure(),
+    el("h1", { class: verdict.tone }, verdict.text),
+    rest.map(({ text }) => el("p", {}, text)), intervalFigure(),
     data.lines.filter(({ label }) => label === "→").map(({ text }) =>
       el("p", { class: "advice" }, prose(text))));
 }
