@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import torch
+from busy_machine import busy_machine
 from torch import nn
 
 import stepscope as ss
@@ -37,16 +38,18 @@ def main():
     parser.add_argument("--pairs", type=int, default=20)
     parser.add_argument("--runs", type=int, default=1, help="on each side")
     parser.add_argument("--steps", type=int, default=60)
+    parser.add_argument("--load", type=int, default=2, help="busy processes for each core, at most")
     options = parser.parse_args()
     torch.set_num_threads(1)
     results = {"identical": [], "30% more": []}
-    for _ in range(options.pairs):
-        with tempfile.TemporaryDirectory() as folder:
-            for run in range(options.runs):
-                for side, micro_batches in ("before", 20), ("identical", 20), ("30% more", 26):
-                    record(Path(folder, side, str(run)), micro_batches, options.steps)
-            for side, found in results.items():
-                found.append(verdict(Path(folder, "before"), Path(folder, side)))
+    with busy_machine(options.load):
+        for _ in range(options.pairs):
+            with tempfile.TemporaryDirectory() as folder:
+                for run in range(options.runs):
+                    for side, micro_batches in ("before", 20), ("identical", 20), ("30% more", 26):
+                        record(Path(folder, side, str(run)), micro_batches, options.steps)
+                for side, found in results.items():
+                    found.append(verdict(Path(folder, "before"), Path(folder, side)))
     for side, found in results.items():
         verdicts, changes = zip(*found, strict=True)
         counts = dict(collections.Counter(verdicts))

@@ -1,13 +1,18 @@
 """Plants faults in real training jobs, and counts how often stepscope names step, rank and cause.
 
-python faults.py [ROUNDS [HEALTHY_RUNS]]
+python faults.py [ROUNDS [HEALTHY_RUNS [LOAD]]]
+
+The healthy runs, and some of the faults once more, share each core with up to LOAD busy processes.
 """
 
 import contextlib
+import importlib
 import json
+import multiprocessing
 import os
 import random
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -15,6 +20,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from busy_machine import busy_machine
 from table import part, row
 
 JOB = Path(__file__).with_name("faulty_job.py")
@@ -28,6 +34,8 @@ class Trial:
     step: int = 30
     workers: int = 0
     steps: int = 60
+    nap: float = 0
+    threads: int = 1
 
     def command(self, run):
         python = ["torchrun", "--standalone", f"--nproc-per-node={self.ranks}"]
@@ -104,6 +112,38 @@ def conduct(trial, folder):
     return ask("report", run), status or ask("status", run)
 
 
+def train_as_rank(trial, folder, rank, port):
+    import torch  # noqa: PLC0415
+    from faulty_job import train  # noqa: PLC0415
+
+    import stepscope  # noqa: PLC0415
+
+    os.chdir(folder)
+    torch.set_num_threads(trial.threads)
+    if trial.ranks > 1:
+        os.environ.update(RANK=str(rank), WORLD_SIZE=str(trial.ranks))
+        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+    with stepscope.Run("run", step_on="optimizer"):
+        train(trial.fault, trial.step, trial.rank, trial.steps, trial.workers, trial.nap)
+
+
+def conduct_forked(trial, folder):
+    """The report of a job that ends by itself. Its ranks are forked, so torch is imported once."""
+    importlib.import_module("torch._dynamo")  # An optimizer would import it in each rank.
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    fork = multiprocessing.get_context("fork")
+    ranks = [
+        fork.Process(target=train_as_rank, args=(trial, folder, rank, port))
+        for rank in range(trial.ranks)
+    ]
+    for rank in ranks:
+        rank.start()
+    for rank in ranks:
+        rank.join()
+    return ask("report", Path(folder, "run"))
+
+
 def incident_is_named(trial, report, cause):
     # What follows a step's last collective holds the others up in their next step.
     found = [
@@ -174,7 +214,54 @@ def draw(fault, ranks, chance):
     )
 
 
-def main(rounds=1, healthy_runs=20):
+HEALTHY = [
+    Trial("none", steps=200),
+    Trial("none", steps=100, ranks=2),
+    Trial("none", steps=100, workers=2, nap=0.03),
+    Trial("none", steps=100, threads=2),
+    Trial("none", steps=60, ranks=4),
+]
+PLANTED_UNDER_LOAD = [
+    Trial("loader"),
+    Trial("gc"),
+    Trial("slowdown"),
+    Trial("straggler", ranks=2, rank=1),
+    Trial("backward_straggler", ranks=2),
+    Trial("one_off_straggler", ranks=2),
+]
+
+
+def blames_the_job(report):
+    """A verdict may say that the machine is busy, or that a step waited for a core."""
+    verdict = report["verdict"]
+    return bool(report["findings"]) or not (
+        verdict.startswith(("Nothing stands out", "The machine is busy")) or "for a core" in verdict
+    )
+
+
+def on_a_busy_machine(healthy_runs, load):
+    quiet = named = 0
+    with busy_machine(load):
+        for number in range(healthy_runs):
+            trial = HEALTHY[number % len(HEALTHY)]
+            with tempfile.TemporaryDirectory() as folder:
+                report = conduct_forked(trial, folder)
+            if report["state"] == "finished" and not blames_the_job(report):
+                quiet += 1
+            else:
+                print("false alarm", trial, report["verdict"], file=sys.stderr)
+        for trial in PLANTED_UNDER_LOAD:
+            with tempfile.TemporaryDirectory() as folder:
+                report = conduct_forked(trial, folder)
+            if is_named(trial, report, None):
+                named += 1
+            else:
+                print("missed", trial, report["verdict"], file=sys.stderr)
+    row("on a busy machine: healthy runs without blame", f"{quiet} of {healthy_runs}", aim="all")
+    row("on a busy machine: faults that are named", f"{named} of {len(PLANTED_UNDER_LOAD)}")
+
+
+def main(rounds=1, healthy_runs=20, load=2):
     chance = random.Random(7)
     trials = [
         draw(fault, ranks, chance)
@@ -197,16 +284,7 @@ def main(rounds=1, healthy_runs=20):
             )
     part("Planted faults")
     row("with the right step, rank and cause", f"{named} of {len(trials)}", aim="95%")
-
-    quiet = 0
-    for number in range(healthy_runs):
-        trial = Trial("none", ranks=(1, 2, 1, 4)[number % 4], steps=200)
-        with tempfile.TemporaryDirectory() as folder:
-            report, _ = conduct(trial, folder)
-        quiet += report["state"] == "finished" and not report["findings"]
-        for finding in report["findings"]:
-            print("false alarm", trial, finding["message"], file=sys.stderr)
-    row("healthy runs without a finding", f"{quiet} of {healthy_runs}", aim="all")
+    on_a_busy_machine(healthy_runs, load)
 
 
 if __name__ == "__main__":

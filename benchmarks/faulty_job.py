@@ -59,7 +59,8 @@ def read_from_slow_storage():
     time.sleep(PAUSE)
 
 
-def train(fault, at, faulty_rank, steps, workers):  # noqa: PLR0912, PLR0915
+def train(fault, at, faulty_rank, steps, workers, nap=0):  # noqa: PLR0912, PLR0915
+    """Each forward pass sleeps for `nap` seconds, as if it waited for a device."""
     distributed = "RANK" in os.environ
     if distributed:
         dist.init_process_group("gloo")
@@ -92,7 +93,7 @@ def train(fault, at, faulty_rank, steps, workers):  # noqa: PLR0912, PLR0915
         now = step == at
         if now and fault == "early":
             break
-        inner.lag = LAG * (fault == "straggler" or (fault == "slowdown" and step >= at))
+        inner.lag = nap + LAG * (fault == "straggler" or (fault == "slowdown" and step >= at))
         batch = whole_batch[:-1] if now and fault == "recompile" else whole_batch
         loss = model(batch)
         if now and fault in {"kill", "segfault"}:
