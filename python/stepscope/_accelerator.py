@@ -114,8 +114,7 @@ def _backends(_names_in_torch: int, _newest: str) -> list[Backend]:
 
 
 def _is_device_module(module: object) -> bool:
-    names = getattr(module, "__dict__", {})
-    return "is_initialized" in names and "device_count" in names
+    return "device_count" in getattr(module, "__dict__", {})
 
 
 def _is_added(backend: Backend) -> bool:

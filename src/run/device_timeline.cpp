@@ -21,7 +21,7 @@ void DeviceTimeline::change_phase(NameId phase, Nanos now, bool waiting) {
   if (unchanged || !may_touch_events()) return;
   if (const int authority = authority_of(phase); authority > authority_) {
     authority_ = authority;
-    choose_stream(authority);
+    if (authority >= last_authority_) follow_stream();
   }
   if (!timed_ || open_marks_ > kMaxMarksPerStep) return;
   if (open_marks_ < kMaxMarksPerStep) return add_mark(phase, now, waiting);
@@ -35,8 +35,8 @@ bool DeviceTimeline::may_touch_events() {
 }
 
 // Marks on two streams cannot be compared, so the step in which training moves is not timed.
-void DeviceTimeline::choose_stream(int authority) {
-  if (authority >= last_authority_ && events_->follow_current_stream()) timed_ = false;
+void DeviceTimeline::follow_stream() {
+  if (events_->follow_current_stream()) timed_ = false;
 }
 
 void DeviceTimeline::recharge_as_eval(Nanos since) {
@@ -52,8 +52,9 @@ void DeviceTimeline::end_step(std::uint32_t ordinal, NameId phase, Nanos now) {
   const bool is_marked = timed_ && open_marks_ > 1 && marks_.back().host_ns == now &&
                          marks_.back().phase == phase && !announced_capture_;
   const bool may_touch = is_marked || may_touch_events();
-  if (may_touch && authority_ == 0) choose_stream(0);
+  const bool has_chosen = authority_ > 0 && authority_ >= last_authority_;
   last_authority_ = std::exchange(authority_, 0);
+  if (may_touch && !has_chosen) follow_stream();
 
   const bool ends_timed = timed_ && may_touch;
   const bool room = marks_.size() < kMaxMarksInFlight;

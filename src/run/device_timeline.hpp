@@ -97,7 +97,7 @@ class DeviceTimeline {
   };
 
   bool may_touch_events();
-  void choose_stream(int authority);
+  void follow_stream();
   void add_mark(NameId phase, Nanos now, bool waiting);
   void collect_all_but(std::size_t newest);
   void report(const EndedStep& step);

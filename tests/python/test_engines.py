@@ -5,6 +5,7 @@ import inspect
 import os
 import sys
 import tempfile
+import types
 import zipfile
 from pathlib import Path
 
@@ -197,6 +198,28 @@ def test_the_npu_engine_stops_even_if_the_device_cannot_be_waited_for(monkeypatc
     profiled(engine="npu")
     assert not torch.autograd._profiler_enabled()
     assert windows() == [(2, 4)]
+
+
+@pytest.mark.parametrize("activities", [None, ["cpu", "cuda"]])
+def test_after_transfer_to_npu_the_card_is_one_npu(monkeypatch, no_litter, capfd, activities):
+    """MindSpeed imports it. It copies torch.npu into torch.cuda, and replaces torch's profiler."""
+    profiler = fake_npu.install(monkeypatch)
+    npu = types.ModuleType("torch_npu.npu")
+    monkeypatch.setattr(torch, "npu", npu, raising=False)
+    for name, function in {
+        "is_initialized": lambda: True,
+        "device_count": lambda: 1,
+        "memory_stats_as_nested_dict": lambda _: {
+            "allocated_bytes": {"all": {"peak": 5, "current": 5}}
+        },
+    }.items():
+        setattr(npu, name, function)
+        monkeypatch.setattr(torch.cuda, name, function)
+    monkeypatch.setattr(torch.profiler, "profile", profiler.profile)
+    profiled(activities=activities)
+    assert not warnings_in(capfd.readouterr().err)
+    assert (only_rank()["windows"][0]["engine"], windows()) == ("npu", [(2, 4)])
+    assert set(only_rank()["memory"]) == {"host", "npu:0"}
 
 
 def test_the_fake_has_only_what_torch_npu_has():

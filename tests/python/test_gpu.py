@@ -76,7 +76,11 @@ def test_steps_sum_to_the_devices_time(job):
 @pytest.mark.parametrize("generic", [False, True])
 def test_a_replayed_graph_is_a_step(job, generic):
     classes = vars(getattr(torch, "accelerator", pytest) if generic else DEVICE)
-    kinds = [each for name, each in classes.items() if name.endswith("Graph")]
+    kinds = [
+        each
+        for name, each in classes.items()
+        if name.endswith("Graph") and hasattr(each, "capture_begin")
+    ]
     if not kinds:
         pytest.skip("this torch has no such class of graph")
     with ss.Run("run", step_on="optimizer", strict=True):

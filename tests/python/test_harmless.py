@@ -218,6 +218,7 @@ def test_close_leaves_torch_as_it_was():
     with ss.Run("run"):
         assert snapshot() != before
     assert snapshot() == before
+    assert type(torch.save) is type(snapshot)
 
 
 def test_nothing_is_kept_alive():

@@ -265,3 +265,23 @@ def test_disabled_observers_add_no_file_thread_or_import(script):
         """
     )
     assert execute("python", name).stderr == ""
+
+
+def test_logging_a_dtensor_starts_no_collective(script):
+    name = script(
+        """
+        import torch, stepscope as ss
+        from torch.distributed.tensor import DTensor, Replicate, Shard, init_device_mesh
+        from torch.testing._internal.distributed.fake_pg import FakeStore
+        torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
+        mesh = init_device_mesh("cpu", (2,))
+        norm = DTensor.from_local(torch.ones(4), mesh, [Shard(0)]).norm()
+        same = DTensor.from_local(torch.tensor(3.0), mesh, [Replicate()])
+        with torch.profiler.profile() as profile, ss.Run("run") as run:
+            run.log({"norm": norm, "same": same})
+            run.step()
+        assert not [event.name for event in profile.events() if "c10d" in event.name]
+        """
+    )
+    assert "full_tensor()" in execute("python", name).stderr
+    assert steps()[0]["metrics"] == {"same": 3}

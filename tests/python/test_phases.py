@@ -154,6 +154,36 @@ def test_a_teacher_and_a_model_left_in_eval_mode_are_forward(watch):
     assert "eval" not in only_rank()["phases"]
 
 
+@pytest.mark.parametrize("loaders", [1, 2])
+@pytest.mark.parametrize("labels_itself", [False, True])
+def test_a_batch_for_a_teacher_is_no_evaluation(watch, loaders, labels_itself):
+    student = Sleeper(watch)
+    teacher = student if labels_itself else Sleeper(watch).eval()
+    optimizer = sgd(student)
+    running = [iter(sleepy_loader(Stopwatch(), 12)) for _ in range(loaders)]
+    for _ in range(6):
+        unlabelled = next(running[0])
+        with torch.no_grad():
+            teacher(unlabelled)
+        update(student, optimizer, next(running[-1]))
+    # With one loader, it takes a step to tell this from a validation.
+    judged = steps()[2 - loaders :]
+    assert [("eval" in step["phases"], step["work"]["samples"]) for step in judged] == [
+        (False, 4)
+    ] * len(judged)
+
+
+def test_validating_a_copy_that_is_never_trained_is_eval(watch):
+    model, averaged = Sleeper(watch), Sleeper(watch, "eval").eval()
+    optimizer = sgd(model)
+    for batch in sleepy_loader(watch, 3):
+        update(model, optimizer, batch)
+        for held_out in sleepy_loader(watch, 2, "eval"):
+            averaged(held_out)
+    update(model, optimizer)
+    watch.check()
+
+
 class SlowToPickle:
     def __init__(self, watch):
         self.watch = watch

@@ -67,14 +67,31 @@ def subclass(model):
         update(model, optimizer)
 
 
-def scaler_with_overflows(model):
-    optimizer, scaler = sgd(model), torch.amp.GradScaler("cpu", init_scale=4.0)
+def scaler_with_overflows(model, kind=torch.amp.GradScaler):
+    optimizer, scaler = sgd(model), kind("cpu", init_scale=4.0)
     for i in range(5):
         optimizer.zero_grad()
         scaler.scale(model(X).sum() * (float("inf") if i in {0, 3} else 1)).backward()
         scaler.step(optimizer)
         scaler.update()
     assert scaler.get_scale() == 1.0
+
+
+def scaler_with_its_own_skipping(model):
+    class Scaler(torch.amp.GradScaler):  # as torch_npu's is
+        def _maybe_opt_step(self, optimizer, state):
+            if not any(found.item() for found in state["found_inf_per_device"].values()):
+                optimizer.step()
+
+    scaler_with_overflows(model, Scaler)
+
+
+def one_update_for_each_group(model):
+    optimizer = sgd(model)
+    for _ in range(5):
+        model(X).sum().backward()
+        for _ in range(3):
+            optimizer.step()
 
 
 def optimizers_inside_backward(model):
@@ -117,6 +134,8 @@ def on_another_thread(model):
         closure,
         subclass,
         scaler_with_overflows,
+        scaler_with_its_own_skipping,
+        one_update_for_each_group,
         optimizers_inside_backward,
         update_raises,
         scheduler,
@@ -128,6 +147,41 @@ def test_five_updates_are_five_steps(loop):
         loop(nn.Linear(3, 1))
     assert [step["step"] for step in steps()] == [0, 1, 2, 3, 4]
     assert {"forward", "backward", "optimizer"} <= set(steps()[1]["phases"])
+
+
+def test_updates_with_gradients_worked_out_by_hand_are_steps():
+    model = nn.Linear(3, 1)
+    optimizer = sgd(model)
+    with ss.Run("run", step_on="optimizer"):
+        model(X)
+        for _ in range(5):
+            model.weight.grad = torch.ones(1, 3)
+            optimizer.step()
+    assert len(steps()) == 5
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_the_report_says_when_other_threads_updates_are_no_steps(at_once):
+    turns = [threading.Semaphore(1), threading.Semaphore(0)]
+
+    def train(me):
+        model = nn.Linear(3, 1)
+        optimizer = sgd(model)
+        for step in range(8):
+            if at_once or step == 0:
+                turns[me].acquire()
+            update(model, optimizer)
+            if at_once or step == 7:
+                turns[1 - me].release()
+
+    with ss.Run("run", step_on="optimizer"):
+        threads = [threading.Thread(target=train, args=(me,)) for me in range(2)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    assert ("several threads train" in str(ss.load("run").to_dict()["warnings"])) == at_once
+    assert len(steps()) >= (8 if at_once else 15)
 
 
 @pytest.mark.parametrize("leave_after", [None, 3])

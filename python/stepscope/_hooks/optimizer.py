@@ -34,7 +34,7 @@ def _after_step(optimizer: object, _args: object, _kwargs: object) -> None:
 
 def _family_of(base: type) -> Iterator[type]:
     yield base
-    for child in type.__subclasses__(base):
+    for child in base.__subclasses__():
         yield from _family_of(child)
 
 
