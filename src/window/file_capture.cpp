@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "base/process.hpp"
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "trace/output_file.hpp"
 
@@ -105,7 +106,6 @@ class FileCapture final : public Capture {
   explicit FileCapture(ForeignTrace trace) : trace_(std::move(trace)) {
     if (!trace_.command.empty() || trace_.to_delete.empty()) return;
     scratch_.emplace(trace_.path);
-    trace_.path = scratch_->path();
     delete_folder();
   }
   FileCapture(const FileCapture&) = delete;
@@ -123,7 +123,10 @@ class FileCapture final : public Capture {
       if (event.type == 'X' && (is_device_work(event) || event.category.empty())) {
         ++written.device_events;
       }
-      trace.copy(event, base_ns);
+      const bool is_range = event.category.ends_with("user_annotation");
+      const std::string name = is_range ? name_without_secrets(event.name) : std::string();
+      if (!is_range || name == event.name) return trace.copy(event, base_ns);
+      trace.event(with_name(event, name));  // The window's times count from this file's base.
     });
     return written;
   }
@@ -148,7 +151,7 @@ class FileCapture final : public Capture {
     const std::string mark = fmt::format("{}{}", kStepMarkPrefix, trace_.open_step.value_or(-1));
     std::optional<Nanos> mark_start;
     Nanos last_call = 0;
-    TraceFile file = read_trace(trace_.path, [&](const TraceEvent& event) {
+    TraceFile file = read_trace(path(), [&](const TraceEvent& event) {
       if (!is_operator(event) || !event.start_ns) return;
       if (event.name == mark) {
         mark_start = event.start_ns;
@@ -166,7 +169,7 @@ class FileCapture final : public Capture {
   template <typename Visit>
   void for_each(Visit&& visit) const {
     const Survey& known = survey();
-    read_trace(trace_.path, [&](const TraceEvent& event) {
+    read_trace(path(), [&](const TraceEvent& event) {
       // The device runs behind the host: what it does after the cut may be a whole step's work.
       const bool host = is_operator(event) || event.category == "python_function" ||
                         event.category == "cpu_instant_event" || event.category == "fwdbwd";
@@ -182,6 +185,8 @@ class FileCapture final : public Capture {
       visit(renamed, known.header.base_ns);
     });
   }
+
+  fs::path path() const { return scratch_ ? scratch_->path() : trace_.path; }
 
   void delete_folder() {
     std::error_code ignored;

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "base/host.hpp"
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "record/shared_field.hpp"
 #include "window/op_inputs.hpp"
@@ -68,7 +69,7 @@ class EventFormatter {
 
   void span(const OpRecord& record, Ticks end, std::uint64_t id) {
     std::string& name = names_[record.name];
-    if (name.empty()) name = json_string(thread_.texts[record.name]);
+    if (name.empty()) name = json_string(name_without_secrets(thread_.texts[record.name]));
     begin_span((record.flags & kStepscopeUserRange) != 0, name, record.start, end, id);
     if (record.sequence >= 0) {
       fmt::format_to(fmt::appender(text_),
@@ -176,8 +177,8 @@ class NativeCapture final : public Capture {
     trace.name_process(::getpid(), program_invocation_short_name);
     for (std::size_t place = 0; place < view.threads.size(); ++place) {
       const ThreadOps& thread = view.threads[place];
-      trace.name_thread({::getpid(), thread.tid},
-                        fmt::format("thread {} ({})", thread.tid, thread.name));
+      trace.name_thread({::getpid(), thread.tid}, fmt::format("thread {} ({})", thread.tid,
+                                                              name_without_secrets(thread.name)));
       std::size_t count = view.marks.size();
       for (const auto records : thread.records) count += records.size();
       std::uint64_t id = last_event_id.fetch_add(count);

@@ -56,8 +56,8 @@ void WindowSinks::describe(Window& window) const {
   const Nanos offset = wall_ns() - monotonic_ns();
   // They come latest first, so an outer phase stands before those inside it.
   for (const format::Span& span : session_.spans_since(window.opened_ns)) {
-    window.phases.push_back(
-        {std::string(session_.name_of(span.time.name())), span.start_ns + offset, span.time.ns()});
+    const auto name = session_.recorder().recorded_name(session_.name_of(span.time.name()));
+    window.phases.push_back({std::string(name), span.start_ns + offset, span.time.ns()});
   }
   if (const FetchBoard* board = session_.fetch_board()) {
     window.fetches = board->fetches_since(window.opened_ns);
@@ -102,14 +102,14 @@ void WindowSinks::store(const Window& window, const fs::path& path) {
   const bool copies = !places_.tensorboard_dir.empty() && !window.engine.fills_tensorboard_dir;
   if (!in_run) {
     if (!copies && places_.trace_file.empty()) return;
-    stored.path = stored.scratch.emplace(content).path();
+    stored.scratch.emplace(content);
   }
   check_device_data(window, written, *troubles_);
   if (copies) {
     troubles_->guard("tensorboard_dir", "tensorboard_dir lacks a window", [&] {
       write_file(
           tensorboard_trace_path(places_.tensorboard_dir, fmt::format("rank{}", rank_), false),
-          [&](Output& output) { copy_text(stored.path, output); });
+          [&](Output& output) { copy_text(stored.where(), output); });
     });
   }
   if (!places_.trace_file.empty()) stored_.push_back(std::move(stored));
@@ -126,7 +126,7 @@ void WindowSinks::publish_if_due() {
 void WindowSinks::publish() {
   if (std::exchange(published_, stored_.size()) == stored_.size()) return;
   const Content all = [&](Output& output) {
-    if (stored_.size() == 1) return copy_text(stored_[0].path, output);
+    if (stored_.size() == 1) return copy_text(stored_[0].where(), output);
     TraceWriter::Header header;
     Nanos base_ns = stored_[0].header.base_ns;
     for (const Stored& window : stored_) {
@@ -135,7 +135,7 @@ void WindowSinks::publish() {
     }
     TraceWriter::write(output, base_ns, header, [&](TraceWriter& trace) {
       for (const Stored& window : stored_) {
-        read_trace(window.path,
+        read_trace(window.where(),
                    [&](const TraceEvent& event) { trace.copy(event, window.header.base_ns); });
       }
     });

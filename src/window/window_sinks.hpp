@@ -46,6 +46,8 @@ class WindowSinks {
     fs::path path;
     std::optional<ScratchFile> scratch;  // where the run has no room for it
     Capture::Header header;
+
+    fs::path where() const { return scratch ? scratch->path() : path; }
   };
 
   void store(const Window& window, const fs::path& path);

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import TRAINING, cli, execute, record, report, warnings_in
+from support import TRAINING, cli, execute, record, report, trace, warnings_in
 
 import stepscope as ss
 
@@ -153,6 +153,31 @@ def test_names_are_recorded_without_secrets_and_observers_get_them_whole(script)
     written = everything_written()
     assert "zq7" not in written
     assert "timing/to $A_TOKEN_ms" in written
+
+
+def test_a_windows_trace_has_no_secret_in_its_names(engine, monkeypatch):
+    import torch
+
+    monkeypatch.setenv("A_TOKEN", "zq7range")
+    window = ss.ProfilerObserver(ss.step_range(1, 2), engine=engine, trace_file="t.json")
+    with ss.Run("run", observers=[window]) as run:
+        for _ in range(3):
+            with run.phase("to zq7range"), torch.profiler.record_function("from zq7range"):
+                torch.ones(1).neg()
+            run.step()
+    assert "zq7" not in everything_written()
+    assert {"to $A_TOKEN", "from $A_TOKEN"} <= {e["name"] for e in trace("t.json")["traceEvents"]}
+
+
+def test_a_profile_can_be_read_after_the_script_has_closed_its_file():
+    import torch
+
+    with ss.profile(engine="torch") as profile:
+        torch.ones(1).neg()
+    for name in os.listdir("/proc/self/fd"):
+        if "trace.json (deleted)" in os.path.realpath(f"/proc/self/fd/{name}"):
+            os.close(int(name))
+    assert "aten::neg" in profile.key_averages().table()
 
 
 @pytest.mark.parametrize("obeyed", ["\x1b", "\x7f", "\x9b", "\u202e", "\u2066", "\u2028"])
