@@ -80,7 +80,7 @@ def paired(device, step, seconds):
     block(step)
     bare, added = [block(step)], []
     deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
+    while time.monotonic() < deadline or len(added) < 5:
         with recording(device):
             during = block(step)
         bare.append(block(step))
