@@ -34,7 +34,9 @@ class Backend:
 
     def device_count(self) -> int:
         # Not is_available(): that starts CUDA's driver.
-        return int(getattr(self.module, "device_count", lambda: 1)())
+        with contextlib.suppress(RuntimeError):  # torch was built without it.
+            return int(getattr(self.module, "device_count", lambda: 1)())
+        return 0
 
     def properties(self, index: int) -> Any:
         return getattr(self.module, "get_device_properties", lambda _: None)(index)
