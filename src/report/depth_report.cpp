@@ -128,6 +128,11 @@ void write_depth_json(JsonWriter& json, const RankDigest& rank, std::size_t top)
       });
     }
   });
+  json.key("op_shares").object([&] {
+    if (traces == nullptr) return;
+    for (const OpTotal& op : first_of(traces->ops, top))
+      json.key(op.name).value(traces->share_of_op(op.name));
+  });
   write_device_json(json, traces, top);
 }
 

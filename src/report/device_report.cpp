@@ -84,6 +84,7 @@ void write_figures(JsonWriter& json, const TraceDigest& trace, const DeviceFigur
   write_totals(json.key("kernels_by_op"), trace.kernels_by_op, top);
   write_totals(json.key("copies"), device.copies, top,
                [&](const CopyTotal& copy) { json.key("bytes").value(unless_zero(copy.bytes)); });
+  json.key("startup_ns").value(trace.startup_ns());
   json.key("feed");
   if (!trace.feed) return json.value(std::nullopt);
   json.object([&] { write_feed(json, *trace.feed, top); });

@@ -93,7 +93,7 @@ def test_a_share_is_of_the_step():
         rank.launch(2500)
         rank.host += 8980
         rank.step(step)
-    rank.write("trace.json")
+    assert report(rank.write("trace.json"))["ranks"][0]["op_shares"]["aten::sort"] == 0.1
     rows = [line.split() for line in cli("report", "trace.json").stdout.splitlines() if line]
     shares = {row[0]: row[-1] for row in rows}
     assert (shares["aten::sort"], shares["gemm"]) == ("10%", "25%")

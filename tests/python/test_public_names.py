@@ -16,6 +16,7 @@ MAKE = HERE.parents[1] / "build/dev/benchmarks"
 
 # Their keys are users' names.
 OPEN_MAPS = {
+    "op_shares",
     "phases",
     "device_phases",
     "rates",

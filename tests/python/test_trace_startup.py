@@ -56,7 +56,9 @@ def job(cause, slow_steps, marks=True, lasting=0, first=0):
 def test_only_a_first_call_is_set_apart(name, marks):
     found = job(CAUSES[name], {0}, marks)
     assert found["verdict"] == "Nothing stands out."
-    assert found["ranks"][0]["device"]["feed"]["idle_ns"] > SLOW * 1000
+    device = found["ranks"][0]["device"]
+    assert device["startup_ns"] == pytest.approx(SLOW * 1000, rel=0.01)
+    assert device["feed"]["idle_ns"] > SLOW * 1000
     assert "Start-up 60.0 ms idle in first calls" in text()
 
     found = job(CAUSES[name], range(5), marks)

@@ -56,13 +56,12 @@ const CALLS = { title: "Calls", value: (row) => row.calls, show: count };
 
 function operatorsSection() {
   return rankSection("operators", "Operators", (rank) => rank.top_ops.length > 0, (rank) => {
-    const whole = rank.top_ops.reduce((sum, op) => sum + op.self_ns, 0);
     const isWhole = rank.op_names === rank.top_ops.length;
     const columns = [
       NAME, CALLS, { title: "Total", value: (op) => op.total_ns, show: duration },
       { title: "Self", value: (op) => op.self_ns, show: duration, bar: true },
-      isWhole && { title: "Share", value: (op) => op.self_ns / (whole || 1), show: percent },
-    ].filter((column) => column);
+      { title: "Share", value: (op) => rank.op_shares[op.name], show: percent },
+    ];
     return [
       rank.flames.map(flameGraph),
       el("h3", {}, data.is_traced ? "All operators" : "The operators of all windows"),
