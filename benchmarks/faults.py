@@ -113,10 +113,10 @@ def conduct(trial, folder):
 
 
 def train_as_rank(trial, folder, rank, port):
-    import torch  # noqa: PLC0415
-    from faulty_job import train  # noqa: PLC0415
+    import torch
+    from faulty_job import train
 
-    import stepscope  # noqa: PLC0415
+    import stepscope
 
     os.chdir(folder)
     torch.set_num_threads(trial.threads)

@@ -142,9 +142,7 @@ class StepscopeCallback(Callback):
 class _LoggedMemory(DeviceMemoryObserver):
     def __init__(self, trainer: Any) -> None:
         device = trainer.strategy.root_device
-        ours = (
-            [f"{device.type}:{device.index or 0}"] if device.type in {"cuda", "npu", "xpu"} else []
-        )
+        ours = [f"{device.type}:{device.index or 0}"] if device.type != "cpu" else []
         super().__init__(every=trainer.log_every_n_steps, devices=ours)
         # In fit, Lightning logs the steps that come before a multiple. The other stages are often
         # shorter than that, so they begin with their first batch.
