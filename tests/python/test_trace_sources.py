@@ -170,7 +170,7 @@ def test_skipped_kernels_are_no_idle_time(damage):
     for event in [event for event in rank.events if event.get("cat") == "kernel"][::2]:
         event.update(damage)
     found = report(rank.write("trace.json"))
-    assert found["findings"] == []
+    assert (found["verdict"], found["findings"]) == ("Cannot tell: device data missing.", [])
     assert any("device data missing" in warning for warning in found["warnings"])
 
 
