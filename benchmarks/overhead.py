@@ -103,7 +103,7 @@ def measure_stepscope(modules, step_ms, seconds):
 
     @contextlib.contextmanager
     def profiled():
-        stepscope._hooks.install(print)
+        stepscope._hooks.install(print, print)
         yield step
         stepscope._hooks.remove()
 
