@@ -59,7 +59,6 @@ class Monitor final : public StepListener {
   }
 
   void on_next_step() override { windows_.on_next_step(); }
-  bool waits_for_next_step() override { return windows_.waits_for_next_step(); }
   void on_renumbered() override { windows_.on_renumbered(); }
 
  private:

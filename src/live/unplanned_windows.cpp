@@ -30,10 +30,6 @@ void UnplannedWindows::note_slow_step(std::uint32_t ordinal) {
   automatic_is_due_ = slow_.size() == kRecurrences && slow_.back() - slow_[0] <= kRecurrenceSpan;
 }
 
-bool UnplannedWindows::waits_for_next_step() {
-  return automatic_is_due_ || mailbox_.has_request() || (driver_ && driver_->acts_at(position()));
-}
-
 void UnplannedWindows::on_next_step() {
   if (mailbox_.has_request()) {
     if (const auto request = mailbox_.take_request()) accept(*request);

@@ -61,7 +61,6 @@ class UnplannedWindows final : WindowDriver::Client {
 
   // As a StepListener's.
   void on_next_step();
-  bool waits_for_next_step();
   void on_renumbered();
 
   void finish();

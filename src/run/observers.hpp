@@ -55,7 +55,6 @@ class StepListener {
 
   // After a step has ended, at the first moment at which torch's ranges allow it.
   virtual void on_next_step() {}
-  virtual bool waits_for_next_step() { return false; }
 
   // The step in progress has another number.
   virtual void on_renumbered() {}

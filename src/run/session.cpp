@@ -269,14 +269,6 @@ void Session::announce_to_listeners() {
   unannounced_ = announcing_ = false;
 }
 
-bool Session::announcement_is_awaited() {
-  bool awaited = false;
-  if (unannounced_) {
-    observers_.tell_listeners([&](StepListener& each) { awaited |= each.waits_for_next_step(); });
-  }
-  return awaited;
-}
-
 void Session::set_step(std::int64_t step) {
   if (!is_live() || step == step_) return;
   step_ = step;

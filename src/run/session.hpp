@@ -154,7 +154,6 @@ class Session {
   void announce_step() {
     if (unannounced_) announce_to_listeners();
   }
-  bool announcement_is_awaited();
   bool step_is_unannounced() const { return unannounced_ && !announcing_; }
 
   // Does that, and lets the observers have the steps that have ended.

@@ -47,11 +47,6 @@ class WindowDriver {
   // The schedule is asked once for each position.
   Action action_at(Position position);
 
-  // Whether begin_step() would call the engine.
-  bool acts_at(Position position) {
-    return state_ != State::kIdle || action_at(position) != Action::kNone;
-  }
-
   // The step before, if any, has ended.
   void begin_step(Position position);
 

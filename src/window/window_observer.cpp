@@ -50,8 +50,6 @@ class WindowListener final : public StepListener,
     if (driver_) driver_->begin_step(position());
   }
 
-  bool waits_for_next_step() override { return driver_ && driver_->acts_at(position()); }
-
   void on_renumbered() override {
     const auto alive = shared_from_this();
     driver_ ? driver_->renumber(position()) : begin_if_closed();
