@@ -41,13 +41,21 @@ std::int64_t find_world_size(const std::vector<RankDigest>& ranks) {
     return static_cast<double>(facts.number(format::fact::kProcessStart).value_or(0)) +
            static_cast<double>(facts.wall_offset());
   };
-  const Facts& newest = std::ranges::max_element(ranks, {}, began)->latest().facts;
-  auto stated = newest.number(format::fact::kWorldSize);
+  const RankDigest& newest = *std::ranges::max_element(ranks, {}, began);
+  auto stated = newest.latest().facts.number(format::fact::kWorldSize);
   // A file that was cut before its header does not say.
   for (const RankDigest& rank : ranks) {
     if (!stated && rank.is_traced) stated = rank.traces->world_size;
   }
-  return std::min<std::int64_t>(stated.value_or(ranks.back().rank + 1), format::kMaxRanks);
+  // Where no launcher says, those that had ended by then are left over from an earlier job.
+  int highest = newest.rank;
+  for (const RankDigest& rank : ranks) {
+    const auto& vitals = rank.latest().vitals;
+    if (!vitals || is_living(rank.latest().state) ||
+        static_cast<double>(vitals->heartbeat_wall_ns) >= began(newest))
+      highest = std::max(highest, rank.rank);
+  }
+  return std::min<std::int64_t>(stated.value_or(highest + 1), format::kMaxRanks);
 }
 
 void judge_ranks(Report& report) {

@@ -47,6 +47,14 @@ StatusPage read_page(const File& file) {
   return page;
 }
 
+// A script that closes its descriptors frees the lock, until the recorder takes it again.
+bool lives_without_lock(const StatusPage& page, const Facts& facts) {
+  const auto pid = facts.number(fact::kPid);
+  if (!pid || std::abs(wall_ns() - page.heartbeat_wall_ns) > 2 * kSecond) return false;
+  // A process that is dying or dead has no command line.
+  return !read_small_file(fmt::format("/proc/{}/cmdline", *pid)).value_or("").empty();
+}
+
 State judge_state(const StatusPage& page, std::optional<bool> alive, bool here) {
   if (page.outcome == Outcome::kFailed) return State::kFailed;
   if (page.outcome != Outcome::kOpen) return State::kFinished;
@@ -128,6 +136,8 @@ void apply_events(const Events& events, Recording& recording) {
   const bool here = recording.facts.text(fact::kHost) == host_name();
   // Killed while it made its files, a process has named no host: only its lock can tell.
   recording.state = judge_state(page, events.alive, here || !recording.facts.contains(fact::kHost));
+  if (recording.state == State::kKilled && here && lives_without_lock(page, recording.facts))
+    recording.state = State::kRunning;
   if (page.outcome == Outcome::kOpen && path_exists(recording.dir / kSucceededFile))
     recording.state = State::kFinished;
   recording.replaced = page.outcome == Outcome::kReplaced;

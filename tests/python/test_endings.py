@@ -160,6 +160,12 @@ def test_a_worker_that_waits_for_its_next_task_is_not_hung(script, spawn):
     process.communicate()
 
 
+def test_a_process_that_has_lost_its_lock_for_a_moment_is_not_killed(after_training):
+    after_training("sys.stdin.read()")
+    Path("run/rank0/attempt0/alive").unlink()
+    wait_until(lambda: status()["state"] == "running", seconds=20)
+
+
 def test_a_run_that_lacks_its_last_segment_says_so():
     with ss.Run("run") as run:
         while not Path("run/rank0/attempt0/steps.2").exists():

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import cli, execute, one_line, report, strict_json
+from support import cli, execute, one_line, report, status, strict_json
 
 import stepscope as ss
 
@@ -122,6 +122,7 @@ def test_a_rank_that_only_the_old_job_had_is_not_judged_with_the_new(job):
     assert trainings_of_attempts() == [[0, 1], [0]]
     assert [each["ranks"] for each in found["trainings"]] == [[0, 1], [0]]
     assert (found["state"], found["missing_ranks"]) == ("finished", [])
+    assert status()["state"] == "finished"
     assert "input_bound" not in kinds(found)
 
 
