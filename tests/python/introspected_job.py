@@ -127,4 +127,12 @@ seen["identity"] = torch.save is torch.serialization.save
 seen["TorchScript"] = attempt(lambda: script(Saves()).code)
 seen["compiled"], seen["fullgraph"] = compiled(False), compiled(True)
 print(json.dumps(seen))
+
+# The hooks still work after all that.
+last = torch.nn.Linear(4, 1)
+adam = torch.optim.Adam(last.parameters())
+for rows in DataLoader(torch.ones(4, 4)):
+    last(rows).sum().backward()
+    safetensors.torch.save_file({"rows": rows}, "rows.st")
+    adam.step()
 torch.distributed.destroy_process_group()

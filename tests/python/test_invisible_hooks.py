@@ -5,7 +5,7 @@ from pathlib import Path
 from types import ModuleType
 
 import torch
-from support import execute, record, report
+from support import execute, record, report, warnings_in
 
 import stepscope as ss
 from stepscope._hooks.patches import Patches
@@ -46,10 +46,12 @@ def test_introspection_torchscript_and_dynamo_see_what_they_see_in_a_bare_run(mo
     bare = json.loads(execute(*command).stdout)
     assert bare["identity"]
     assert bare["compiled"]["epoch"][1] > 0
-    recorded = json.loads(record(*command).stdout)
+    result = record(*command)
+    recorded = json.loads(result.stdout)
+    assert warnings_in(result.stderr) == [], "also for safetensors, which imports torch"
     assert {place: looks for place, looks in recorded.items() if looks != bare[place]} == {}
     (rank,) = report()["ranks"]
-    assert {"data", "optimizer", "checkpoint"} <= set(rank["phases"])
+    assert {"data", "optimizer", "checkpoint"} <= set(rank["steps"][-1]["phases"])
 
 
 def test_a_process_group_written_in_python_still_reaches_its_backend():

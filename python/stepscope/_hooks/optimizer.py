@@ -45,7 +45,7 @@ def place(patches: Patches, torch: ModuleType) -> None:
     patches.on_undo(optimizers.register_optimizer_step_post_hook(_after_step).remove)
 
     def hook_classes(optimizer: object = None) -> None:
-        for each in [type(optimizer)] if optimizer else _family_of(optimizers.Optimizer):
+        for each in _family_of(optimizers.Optimizer) if optimizer is None else [type(optimizer)]:
             # torch wraps a class's step() in its own hooks when the first instance is made.
             if getattr(getattr(each, "step", None), "hooked", False):
                 patches.wrap_if_function(each, "step", "update")

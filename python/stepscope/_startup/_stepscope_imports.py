@@ -17,9 +17,11 @@ class _Watcher:
 
     def __init__(self) -> None:
         self.waiting: dict[str, list[Callable[[ModuleType], object]]] = {}
+        self.loading: set[str] = set()
         self._asking: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        self._catch_up()
         # Another finder may do as we do, and ask us in turn.
         if not self.waiting.get(name) or name in self._asking:
             return None
@@ -32,6 +34,13 @@ class _Watcher:
         if spec is not None and hasattr(spec.loader, "exec_module"):
             spec.loader = _Loader(self, spec)  # type: ignore[assignment]
         return spec
+
+    def _catch_up(self) -> None:
+        """A module that was loading when the wait for it began is noticed at a later import."""
+        for name in [name for name in self.loading if not _is_loading(name)]:
+            self.loading.discard(name)
+            if name in sys.modules:
+                self.loaded(name, sys.modules[name])
 
     def loaded(self, name: str, module: ModuleType) -> None:
         callbacks = self.waiting.get(name, [])
@@ -65,13 +74,21 @@ class _Loader:
 _watcher = _Watcher()
 
 
+def _is_loading(name: str) -> bool:
+    """As is ``safetensors.torch`` when it imports torch, at whose very end stepscope is loaded."""
+    spec = getattr(sys.modules.get(name), "__spec__", None)
+    return name != "torch" and getattr(spec, "_initializing", False)
+
+
 def after_import(name: str, callback: Callable[[ModuleType], object]) -> Callable[[], None]:
     """Call ``callback(module)`` now or once it is imported. Returns a function that cancels."""
     callbacks = _watcher.waiting.setdefault(name, [])
     module = sys.modules.get(name)
-    if module is not None:
+    if module is not None and not _is_loading(name):
         callback(module)
     else:
+        if module is not None:
+            _watcher.loading.add(name)
         callbacks.append(callback)
         if _watcher not in sys.meta_path:
             sys.meta_path.insert(0, _watcher)
