@@ -204,6 +204,10 @@ std::vector<std::string> DiffSide::warnings() const {
       all.push_back(fmt::format("in {}, the others wait for rank {}, so its phases are shown",
                                 report.paths.front().string(), straggler->worst_rank));
     }
+    if (!report.others.empty()) {
+      all.push_back(fmt::format("{} was started {} times from the beginning; the last is compared",
+                                report.paths.front().string(), report.others.size() + 1));
+    }
     const auto trains = [](const Recording& attempt) { return attempt.stage() == "train"; };
     const auto attempts = std::ranges::count_if(report.recordings.front(), trains);
     if (report.is_traced() || attempts < 2) continue;

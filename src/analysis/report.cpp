@@ -268,10 +268,9 @@ Report analyse(const Sources& sources, Detail detail, const DigestOptions& optio
   for (Report& other : report.others) conclude(other);
   conclude(report);
   if (count > 1 && !selection.training) {
-    report.warnings.push_back(fmt::format(
-        "{} was started {} times from the beginning, and this is about the last of these "
-        "trainings. `stepscope report --training N` is about another; they count from 0",
-        report.paths.front().string(), count));
+    report.hints.push_back(fmt::format(
+        "This is about the last of {} trainings. `stepscope report --training N` is about another.",
+        count));
   }
   return report;
 }

@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "format/layout.hpp"
 #include "format/records.hpp"
 #include "record/mapped_file.hpp"
 
@@ -21,7 +22,7 @@ namespace stepscope {
 // disk is slow or full) records wait in a bounded backlog, in order.
 class StepLog {
  public:
-  static constexpr std::size_t kSegmentBytes = 2 << 20;
+  static constexpr std::size_t kSegmentBytes = format::kSegmentBytes;
   static constexpr std::size_t kBacklogBytes = 8 << 20;
 
   // `ask_for_maintenance` is called, on the appending thread, when a new segment is wanted.

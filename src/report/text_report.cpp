@@ -13,6 +13,7 @@
 #include "report/incident_report.hpp"
 #include "report/memory_report.hpp"
 #include "report/rank_table.hpp"
+#include "report/trainings_report.hpp"
 
 namespace stepscope {
 namespace {
@@ -215,6 +216,7 @@ void write_sections(const Report& report, Extent extent, TextLayout& layout) {
   const RankDigest& deep = write_windows(report, rank, rows, layout);
   if (deep.traces) write_device_text(*deep.traces, layout);
   write_warnings(report, rows == SIZE_MAX ? rows : kWarningsShown, layout);
+  write_trainings_text(report, rows, layout);
   write_phases(rank, rows, layout);
   write_operators_text(deep, depth, layout);
   write_ranks_text(report, rows, layout);
@@ -260,8 +262,9 @@ void write_text_report(const Report& report, std::optional<std::size_t> top, Tex
 }
 
 void write_text_steps(const Report& report, TextLayout& layout) {
-  for (std::size_t i = 0; i < report.recordings.size(); ++i) {
-    write_steps(report.ranks[i], report.recordings[i], layout);
+  for (const Report* training : report.trainings()) {
+    for (std::size_t i = 0; i < training->recordings.size(); ++i)
+      write_steps(training->ranks[i], training->recordings[i], layout);
   }
 }
 
@@ -271,6 +274,7 @@ void write_text_summary(const Report& report, TextLayout& layout) {
   write_speed(report, leading_rank(report), layout);
   write_incidents_text(report, kFewIncidents, layout);
   write_windows(report, leading_rank(report), kDefaultTop, layout);
+  write_trainings_text(report, kDefaultTop, layout);
 }
 
 }  // namespace stepscope

@@ -64,6 +64,9 @@ def test_each_trial_of_a_sweep_has_its_own_figures():
     assert rank["steady"]["step_time"]["median_ns"] == medians[2]
     assert rank["step_count"] == len(rank["steps"]) == 60
     assert "report --training N" in one_line(cli("report", "run").stdout)
+    rows = [line.split() for line in cli("report", "run").stdout.splitlines()]
+    assert [row[3] for row in rows if row[2:3] == ["finished"]] == ["30", "20", "10"]
+    assert found["warnings"] == []
     cli("export", "run", "-o", "steps.csv")
     assert len(list(csv.DictReader(Path("steps.csv").read_text().splitlines()))) == 60
 
