@@ -39,18 +39,38 @@ CpuHistory::CpuHistory(const Recording& recording) {
   }
 }
 
+std::size_t CpuHistory::covering(const Step& step) const {
+  if (samples_.empty()) return 0;
+  const auto sample = std::ranges::lower_bound(samples_, step.start_ns + step.duration_ns, {},
+                                               &format::CpuSample::time_ns);
+  return std::min(static_cast<std::size_t>(sample - samples_.begin()), samples_.size() - 1);
+}
+
+double CpuHistory::covered_ns(std::size_t index) const {
+  return static_cast<double>(samples_[index].time_ns - samples_[index - 1].time_ns);
+}
+
 CpuUse CpuHistory::of(const Step& step) const {
   CpuUse use{.wall_ns = static_cast<double>(step.duration_ns)};
-  const Nanos end_ns = step.start_ns + step.duration_ns;
-  const auto sample = std::ranges::lower_bound(samples_, end_ns, {}, &format::CpuSample::time_ns);
-  if (sample == samples_.begin() || sample == samples_.end()) return use;
-  const auto covered_ns = static_cast<double>(sample->time_ns - (sample - 1)->time_ns);
+  const std::size_t index = covering(step);
+  if (index == 0) return use;
   const auto part_of = [&](std::uint32_t micros) {
-    return use.wall_ns * std::min(1e3 * micros / covered_ns, 1.0);
+    return use.wall_ns * std::min(1e3 * micros / covered_ns(index), 1.0);
   };
-  use.core_wait_ns = part_of(sample->core_wait_us);
-  use.cpu_ns = std::min(part_of(sample->cpu_us), use.net_ns());
+  use.core_wait_ns = part_of(samples_[index].core_wait_us);
+  use.cpu_ns = std::min(part_of(samples_[index].cpu_us), use.net_ns());
   return use;
+}
+
+double CpuHistory::core_wait_of_slow(const Step& step) const {
+  const CpuUse even = of(step);
+  const std::size_t index = covering(step);
+  if (index < 2 || samples_[index].time_ns != step.start_ns + step.duration_ns)
+    return even.core_wait_ns;
+  const double earlier_rate = 1e3 * samples_[index - 1].core_wait_us / covered_ns(index - 1);
+  const double rest_ns =
+      1e3 * samples_[index].core_wait_us - earlier_rate * (covered_ns(index) - even.wall_ns);
+  return std::clamp(rest_ns, even.core_wait_ns, even.wall_ns);
 }
 
 }  // namespace stepscope

@@ -35,9 +35,18 @@ class CpuHistory {
  public:
   explicit CpuHistory(const Recording& recording);
 
+  // Steps after the last sample are taken to be like those before it.
   CpuUse of(const Step& step) const;
 
+  // For a slow step. Its sample may also cover earlier steps, which are taken to have waited at the
+  // rate of the sample before; the rest is this step's.
+  double core_wait_of_slow(const Step& step) const;
+
  private:
+  // The index of the sample that covers the step, which is never the first; 0 if there is none.
+  std::size_t covering(const Step& step) const;
+  double covered_ns(std::size_t index) const;
+
   std::vector<format::CpuSample> samples_;
 };
 

@@ -148,7 +148,7 @@ class SlowStepFinder {
     std::vector<double> usual;
     for (const StepCosts::Cost& other : neighbours)
       usual.push_back(cpu_.of(*other.step).core_wait_ns);
-    return std::llround(std::max(cpu_.of(*cost.step).core_wait_ns - median_of(usual), 0.0));
+    return std::llround(std::max(cpu_.core_wait_of_slow(*cost.step) - median_of(usual), 0.0));
   }
 
   bool is_routine(std::size_t place, NameId phase) {

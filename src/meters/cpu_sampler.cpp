@@ -4,6 +4,7 @@
 
 #include "base/host.hpp"
 #include "format/cpu_file.hpp"
+#include "format/slowness.hpp"
 #include "record/background_thread.hpp"
 #include "record/row_file.hpp"
 #include "run/session.hpp"
@@ -13,14 +14,16 @@ namespace {
 
 using format::CpuSample;
 
-// An incident lasts at least this long, so each ends with a sample.
-constexpr Nanos kCpuSamplePeriod = kSecond / 20;
+// A sample takes tens of microseconds. They are closer at first, so that a short trial has some.
+constexpr Nanos kShortestCpuPeriod = kSecond / 20;
+constexpr Nanos kLongestCpuPeriod = kSecond / 2;
 
 std::uint32_t clamped_micros(Nanos ns) {
   return static_cast<std::uint32_t>(std::clamp<Nanos>(ns / 1000, 0, UINT32_MAX));
 }
 
-// The training thread takes the samples, so that they line up with steps. Another writes them.
+// The training thread takes the samples, so that they line up with steps and a slow step ends with
+// one. Another thread writes them.
 class CpuSampler final : public StepListener {
  public:
   explicit CpuSampler(Session& session)
@@ -38,6 +41,7 @@ class CpuSampler final : public StepListener {
 
   void on_open() override {
     if (session_.attempt_dir().empty()) return;
+    opened_ns_ = last_end_ns_ = monotonic_ns();
     file_.emplace(session_.attempt_dir() / format::kCpuFile, format::kCpuMagic);
     try {
       writer_.start();
@@ -48,8 +52,11 @@ class CpuSampler final : public StepListener {
   }
 
   void on_step_ending(Nanos now) override {
-    if (now < next_sample_ns_ || !file_) return;
-    next_sample_ns_ = now + kCpuSamplePeriod;
+    const Nanos step_ns = now - std::exchange(last_end_ns_, now);
+    const bool is_slow = step_ns >= suspicion_threshold(std::exchange(last_step_ns_, step_ns));
+    if ((now < next_sample_ns_ && !is_slow) || !file_) return;
+    next_sample_ns_ =
+        now + std::clamp((now - opened_ns_) / 16, kShortestCpuPeriod, kLongestCpuPeriod);
     const auto times = thread_times();
     if (!times) return;
     // The counters are a thread's own, and training may have moved to another.
@@ -76,6 +83,9 @@ class CpuSampler final : public StepListener {
 
   Session& session_;
   std::shared_ptr<Troubles> troubles_;
+  Nanos opened_ns_ = 0;
+  Nanos last_end_ns_ = 0;
+  Nanos last_step_ns_ = 0;
   Nanos next_sample_ns_ = 0;
   std::thread::id thread_;
   ThreadTimes last_{};

@@ -141,6 +141,18 @@ TEST(BusyMachine, AStepWithoutACoreIsNotBlamedOnItsPhase) {
   EXPECT_EQ(report.incidents[1].cause(), "forward");
 }
 
+TEST(BusyMachine, ASampleThatCoversManyStepsGivesItsWaitToTheSlowOne) {
+  const TempDir dir;
+  Scripted job(dir);
+  RowFile<format::CpuSample> cpu(job.session->attempt_dir() / format::kCpuFile, format::kCpuMagic);
+  for (const std::uint32_t wait_ms : {0U, 0U, 100U, 0U}) {
+    job.steps(49, 0, 10 * kMs);
+    job.steps(1, 0, (10 + wait_ms) * kMs);
+    cpu.append(std::array{format::CpuSample{job.now, 500'000, 1000 * wait_ms}});
+  }
+  EXPECT_EQ(dir.report().incidents.at(0).cause(), "cpu_contention");
+}
+
 TEST(BusyMachine, ARankWithoutACoreIsNamedButIsNoStraggler) {
   for (const bool starved : {true, false}) {
     const TempDir dir;
