@@ -48,11 +48,13 @@ std::optional<Finding> find_input_bound(std::span<const RankDigest> ranks) {
   const Affected affected = find_affected(ranks, cost_of);
   if (affected.worst == nullptr) return std::nullopt;
   const RankDigest& worst = *affected.worst;
+  const Nanos startup_ns = worst.is_traced ? worst.traces->startup_ns() : 0;
   return affected.finding(
       "input_bound", std::string(kPhase),
       fmt::format("{} waits for input{}: {}.", starves_device(worst) ? "The device" : "Training",
                   affected.where,
-                  describe_cost(affected.cost, worst.steady.timed.ns, worst.steady.timed.count)),
+                  describe_cost(affected.cost, worst.steady.timed.ns - startup_ns,
+                                worst.steady.timed.count)),
       advise_on_input(worst, affected.cost, own_cores(worst, ranks)));
 }
 

@@ -254,7 +254,7 @@ void add_trace_hints(Report& report) {
     report.hints.push_back(
         fmt::format("Profiling{} slows the host, so these idle times are upper limits.{}",
                     rank.traces->has_stacks ? ", and with_stack=True most of all," : "",
-                    rank.traces->steps.empty()
+                    rank.traces->steps.empty() && rank.traces->startup.empty()
                         ? " Without steps, start-up counts too: call the profiler's step()."
                         : ""));
     break;
