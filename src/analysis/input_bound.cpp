@@ -22,14 +22,14 @@ bool starves_device(const RankDigest& rank) {
 // On a busy machine workers lack cores too, and each batch is handed over late. That is the cause
 // if the wait is of that size, and the workers would keep up with cores of their own.
 bool load_explains_wait(const RankDigest& rank, const CpuUse& cpu, double cost) {
-  if (!rank.loader || !cpu.is_contended() || cpu.cpu_ns <= 0) return false;
+  if (!rank.loader || cpu.cpu_ns <= 0) return false;
   // A worker is taken to wait as long for each second on a core as the training thread does.
   const double on_core = rank.loader->cpu_fraction;
   const double net_fraction = std::max(on_core, 1 - on_core * cpu.core_wait_ns / cpu.cpu_ns);
   const double net_busy = rank.loader->busy_fraction * net_fraction;
   const double net_training =
       std::max(1 - cost - cpu.core_wait_share(), cpu.cpu_ns / cpu.wall_ns / 2);
-  return net_busy < net_training && cost < 2 * cpu.core_wait_share();
+  return net_busy < net_training && cost < kFindingThreshold + 2 * cpu.core_wait_share();
 }
 
 double cost_of(const RankDigest& rank) {

@@ -103,6 +103,17 @@ std::vector<Incident::Part> split_excess(const StepExcess& excess, Nanos excess_
   return parts;
 }
 
+bool is_from_contention(const Incident& incident, Nanos expected_ns) {
+  // OpenMP spins while another of its threads has no core. The training thread then waits little
+  // itself, but every phase that computes is slow.
+  const bool throughout =
+      incident.parts.size() >= 3 && 3 * incident.parts[0].excess_ns < 2 * incident.excess_ns;
+  if (throughout && 10 * incident.core_wait_ns >= incident.excess_ns) return true;
+  // A collection that takes 300 ms of CPU time is to blame, however long it waits for a core.
+  return 3 * incident.core_wait_ns >= incident.excess_ns &&
+         incident.duration_ns - incident.core_wait_ns < incident_threshold(expected_ns);
+}
+
 class SlowStepFinder {
  public:
   SlowStepFinder(const StepCosts& costs, const CpuHistory& cpu)
@@ -136,9 +147,7 @@ class SlowStepFinder {
     incident.parts = split_excess(excess, incident.excess_ns, costs_.recording());
     incident.waited = excess.waited;
     incident.core_wait_ns = std::min(extra_core_wait(cost, neighbours), incident.excess_ns);
-    // A collection that takes 300 ms of CPU time is to blame, however long it waits for a core.
-    incident.contended = 3 * incident.core_wait_ns >= incident.excess_ns &&
-                         cost.ns - incident.core_wait_ns < incident_threshold(expected_ns);
+    incident.contended = is_from_contention(incident, expected_ns);
     incident.by_device = cost.step->clock == Clock::kDevice;
     return slow;
   }
