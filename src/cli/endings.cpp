@@ -18,12 +18,10 @@ bool is_one_of_several_ranks(const Recording& attempt) {
 
 // Those on this host that did not finish. An attempt that was restarted has its true ending.
 std::vector<Recording> unfinished_attempts(const fs::path& run_dir, Nanos since_wall_ns) {
-  const auto own_rank = placement_from_environment().world_size > 1
-                            ? placement_from_environment().rank
-                            : std::nullopt;
+  const Placement own = placement_from_environment();
   std::vector<Recording> found;
   for (const auto& [rank, rank_dir] : format::list_numbered(run_dir, format::kRankPrefix)) {
-    if (own_rank && rank != *own_rank) continue;
+    if (own.world_size > 1 && rank != own.rank.value_or(rank)) continue;
     auto attempts = format::list_numbered(rank_dir, format::kAttemptPrefix);
     for (; !attempts.empty(); attempts.pop_back()) {
       Recording attempt = glance_at_attempt(attempts.back(), Glance::kVitals);
