@@ -95,7 +95,15 @@ def _device_medians(rank: dict[str, Any]) -> dict[str, float]:
     timed = [step["device_phases"] or {} for step in rank["steps"][jobs.WARMUP_STEPS :]]
     names = {name for phases in timed for name in phases}
     medians = {name: statistics.median(phases.get(name, 0) for phases in timed) for name in names}
-    return {"step": rank["steady"]["step_time"]["median_ns"] or 0, **dict(sorted(medians.items()))}
+    return {
+        "step": _median_step(rank["steps"][jobs.WARMUP_STEPS :]),
+        **dict(sorted(medians.items())),
+    }
+
+
+def _median_step(steps: list[dict[str, Any]]) -> float:
+    totals: list[float] = [sum((step["device_phases"] or {}).values()) for step in steps]
+    return statistics.median(totals or [0])
 
 
 def _differences(seen_ns: dict[str, float], true_ns: dict[str, float], share: float) -> list[str]:
@@ -120,6 +128,14 @@ def _try(bench: Bench, make: Callable[[Accelerator], jobs.Eager]) -> _Trial:
     if rank["step_time"].get("clock") != "device":
         faults.append("Step time is not on the device's clock.")
     faults += _differences(seen_ns, true_ns, _TOLERANCE)
+    # The report's steady steps begin earlier than those that the job times.
+    steady = rank["steady"]
+    reported, own = (
+        steady["step_time"]["median_ns"],
+        _median_step(rank["steps"][-steady["step_count"] :]),
+    )
+    if not math.isclose(reported or 0, own, rel_tol=_TOLERANCE):
+        faults.append(f"The report's median step is {reported} ns, and that of its steps {own}.")
     if (losses := job.losses()) != bare:
         if _bare_losses(bench, make) != bare:
             raise UnsupportedError("its losses differ from one run to the next")
