@@ -44,7 +44,7 @@ std::optional<MemoryTrend> find_trend(std::span<const MemoryPoint> points) {
     throughout = throughout && floors.at(part).bytes - floors.at(part - 1).bytes >= growth / 10;
   }
   return MemoryTrend{growth / seconds, steps > 0 ? std::optional(growth / steps) : std::nullopt,
-                     throughout};
+                     throughout, growth, points.back().time_ns - points.front().time_ns};
 }
 
 MemoryDigest& digest_of(std::vector<MemoryDigest>& places, const std::string& place) {
@@ -56,7 +56,7 @@ MemoryDigest& digest_of(std::vector<MemoryDigest>& places, const std::string& pl
 }  // namespace
 
 std::optional<Nanos> MemoryDigest::runs_out_in() const {
-  if (!trend || !trend->is_growth || !headroom) return std::nullopt;
+  if (!trend || !trend->rises || !trend->has_lasted() || !headroom) return std::nullopt;
   constexpr double kFarthest = 1e18;
   return static_cast<Nanos>(
       std::min(static_cast<double>(*headroom) / trend->bytes_per_second * kSecond, kFarthest));

@@ -12,7 +12,13 @@ namespace stepscope {
 struct MemoryTrend {
   double bytes_per_second;
   std::optional<double> bytes_per_step;
-  bool is_growth;  // It rose throughout, and by enough to matter.
+  bool rises;  // throughout, and by enough to matter
+  double grown_bytes;
+  Nanos watched_ns;
+
+  // A buffer that fills in a job's first seconds looks just like a leak.
+  bool has_lasted() const { return watched_ns >= 20 * kSecond; }
+  bool is_growth() const { return rises && (has_lasted() || grown_bytes >= (128 << 20)); }
 };
 
 // The memory of the host or of one device, in bytes. All but the peaks are as last seen.
@@ -28,7 +34,7 @@ struct MemoryDigest {
 
   bool is_host() const { return place == "host"; }
 
-  // From the last sample on, if it goes on growing.
+  // From the last sample on, if it has grown for long enough to say, and goes on.
   std::optional<Nanos> runs_out_in() const;
 };
 

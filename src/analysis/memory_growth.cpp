@@ -19,6 +19,9 @@ std::string describe_growth(const MemoryDigest& memory, const MemoryTrend& trend
   if (const auto left = memory.runs_out_in()) {
     text += fmt::format(", and at that rate the {} that are left run out in {}",
                         format_bytes(memory.headroom.value_or(0)), format_duration(*left));
+  } else if (!trend.has_lasted()) {
+    text += fmt::format(", but {} are too short to tell whether that goes on",
+                        format_duration(trend.watched_ns));
   }
   return text;
 }
@@ -46,7 +49,7 @@ std::optional<Finding> find_memory_growth(std::span<const RankDigest> ranks) {
   };
   for (const RankDigest& rank : ranks) {
     for (const MemoryDigest& memory : rank.memory) {
-      if (!memory.trend || !memory.trend->is_growth || time_left(memory) > kHarmlessBeyond)
+      if (!memory.trend || !memory.trend->is_growth() || time_left(memory) > kHarmlessBeyond)
         continue;
       if (affected.empty() || affected.back() != rank.rank) affected.push_back(rank.rank);
       if (worst != nullptr && time_left(*worst) <= time_left(memory)) continue;

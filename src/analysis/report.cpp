@@ -326,7 +326,12 @@ void conclude(Report& report) {
   std::ranges::move(find_pauses(report.ranks), std::back_inserter(report.findings));
   // Steps cover the whole run. Windows see the waits that steps cannot.
   auto straggler = find_step_straggler(report.ranks);
-  if (!straggler) straggler = find_straggler(report.ranks);
+  if (!straggler) {
+    straggler = find_straggler(report.ranks);
+    // In a window's few steps, any rank on a busy machine can be late by its waits for a core.
+    if (straggler && straggler->cost_fraction < core_wait_share(report.rank(straggler->worst_rank)))
+      straggler.reset();
+  }
   if (!straggler) straggler = find_recurring_straggler(report.ranks, report.incidents);
   add(straggler);
   add(find_slowdown(report.ranks, straggler.has_value()));

@@ -20,6 +20,7 @@
 #include "bindings/py_observers.hpp"
 #include "bindings/py_windows.hpp"
 #include "live/monitor.hpp"
+#include "meters/cpu_sampler.hpp"
 #include "meters/memory_sampler.hpp"
 #include "run/run_dir.hpp"
 
@@ -80,6 +81,7 @@ std::shared_ptr<PySession> start(const std::optional<fs::path>& dir, const std::
       .wait = [](const std::function<void()>& work) { without_gil(work); },
   });
   MemorySampler::attach(*session, to_read_devices(read_devices));
+  attach_cpu_sampler(*session);
   attach_monitor(*session, make_interpreter(count_collectives),
                  [unplanned_engines, &placed = *session](bool by_itself, std::int64_t max_events) {
                    return to_engine_source(call_quietly(

@@ -9,6 +9,15 @@
 namespace stepscope {
 namespace {
 
+std::string describe_trend(const MemoryTrend& trend) {
+  if (!trend.rises) return "not growing";
+  if (trend.is_growth())
+    return fmt::format("growing by {} a second",
+                       format_bytes(std::llround(trend.bytes_per_second)));
+  return fmt::format("rising, but {} are too short to tell a leak from a buffer that fills",
+                     format_duration(trend.watched_ns));
+}
+
 std::string describe_memory(const MemoryDigest& memory, std::string_view whose) {
   std::string text = fmt::format("{} peak {}{}", memory.place, format_bytes(memory.peak), whose);
   if (memory.peak_beside) {
@@ -16,12 +25,7 @@ std::string describe_memory(const MemoryDigest& memory, std::string_view whose) 
         fmt::runtime(memory.is_host() ? ", and {} in loader workers" : " of {} reserved"),
         format_bytes(*memory.peak_beside));
   }
-  if (memory.trend) {
-    text += !memory.trend->is_growth
-                ? ", not growing"
-                : fmt::format(", growing by {} a second",
-                              format_bytes(std::llround(memory.trend->bytes_per_second)));
-  }
+  if (memory.trend) text += ", " + describe_trend(*memory.trend);
   if (memory.retries > 0) {
     text += fmt::format("; {} had to empty the allocator's cache first, which stalls the device",
                         counted(*memory.retries, "allocation"));

@@ -213,11 +213,8 @@ def test_a_leak_is_found_with_its_rate_and_its_healthy_twin_is_quiet(leaks):
     assert [finding["kind"] for finding in found["findings"]] == ["memory_growth"] * leaks
     host = found["ranks"][0]["memory"]["host"]
     assert host["bytes_per_step"] == pytest.approx(2 * MIB * leaks, abs=0.2 * MIB)
-    if leaks:
-        assert host["runs_out_in_ns"] == pytest.approx(
-            1e9 * host["headroom_bytes"] / host["bytes_per_second"]
-        )
-        assert "run out in" in found["verdict"]
+    assert host["runs_out_in_ns"] is None
+    assert ("too short to tell" in found["verdict"]) == leaks
 
 
 CUDA_SAYS = (

@@ -17,6 +17,7 @@ MAKE = HERE.parents[1] / "build/dev/benchmarks"
 # Their keys are users' names.
 OPEN_MAPS = {
     "op_shares",
+    "excess_by_phase",
     "phases",
     "device_phases",
     "rates",
