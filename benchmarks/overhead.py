@@ -74,8 +74,8 @@ def make_step(modules, step_ms):
 
 
 def block(step):
-    """The medians of a few steps, after some that let Python adapt to changed code."""
-    times = [step() for _ in range(5)][2:]
+    """The medians of a few steps, after some in which Python specialises changed code anew."""
+    times = [step() for _ in range(14)][8:]
     return [statistics.median(column) / 1e3 for column in zip(*times, strict=True)]
 
 

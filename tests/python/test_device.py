@@ -195,7 +195,7 @@ def test_a_step_costs_few_calls_and_no_python(device):
     assert calls["records"] <= 6 * 100
     assert calls["queries"] - 2 * calls["elapsed_times"] <= 100
     assert calls["events_made"] < 20
-    assert device("python_frames") <= {"_after_step", "is_dynamo_compiling"}
+    assert device("python_frames") == set()
 
 
 def test_where_a_reading_waits_steps_are_read_in_batches(device):

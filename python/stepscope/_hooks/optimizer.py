@@ -24,7 +24,8 @@ def _after_step(optimizer: object, _args: object, _kwargs: object) -> None:
     """Sees the updates that Dynamo has made part of a graph, and so no call of step() shows.
 
     Traced, a native call would break the graph. So there this only assigns to an attribute, which
-    Dynamo does after the graph has run, and which the core notices.
+    Dynamo does after the graph has run, and which the core notices. Untraced, the core's hook
+    takes this function's place, unless Python 3.11 goes past it.
     """
     if _being_traced():
         _assigned.optimizer = optimizer
@@ -34,7 +35,8 @@ def _after_step(optimizer: object, _args: object, _kwargs: object) -> None:
 
 def _family_of(base: type) -> Iterator[type]:
     yield base
-    for child in base.__subclasses__():
+    children: list[type] = base.__subclasses__()
+    for child in children:
         yield from _family_of(child)
 
 
@@ -43,6 +45,7 @@ def place(patches: Patches, torch: ModuleType) -> None:
     _being_traced = torch.compiler.is_dynamo_compiling
     optimizers = sys.modules["torch.optim.optimizer"]
     patches.on_undo(optimizers.register_optimizer_step_post_hook(_after_step).remove)
+    patches.wrap(sys.modules[__name__], "_after_step", "updated")
 
     def hook_classes(optimizer: object = None) -> None:
         for each in _family_of(optimizers.Optimizer) if optimizer is None else [type(optimizer)]:
