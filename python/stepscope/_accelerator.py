@@ -16,15 +16,19 @@ from typing import Any
 class Backend:
     """``kind`` is the type of its devices, such as "cuda", which ROCm uses too."""
 
-    def __init__(self, kind: str, module: Any, *, is_torchs: bool) -> None:
+    def __init__(self, kind: str, module: Any) -> None:
         self.kind = kind
         self.module = module
-        self._is_torchs = is_torchs  # the one that torch.accelerator stands for
 
     def generic(self, name: str) -> Any:
         """One of the native functions behind ``torch.accelerator``, if it serves this backend."""
         core = sys.modules["torch"]._C
-        return getattr(core, f"_accelerator_{name}", None) if self._is_torchs else None
+        # Up to torch 2.6, asking which that is starts CUDA's driver, and a later fork then fails.
+        serves = self.kind == core._get_privateuse1_backend_name() or (
+            getattr(self.module, "is_initialized", bool)()
+            and core._get_accelerator().type == self.kind
+        )
+        return getattr(core, f"_accelerator_{name}", None) if serves else None
 
     def is_started(self) -> bool:
         ask = getattr(self.module, "is_initialized", None) or self.generic("isAllocatorInitialized")
@@ -105,14 +109,14 @@ def backends() -> list[Backend]:
 def _backends(_names_in_torch: int, _newest: str) -> list[Backend]:
     """A backend that registers itself adds a name to torch, and so is found."""
     torch = sys.modules["torch"]
-    torchs = torch._C._get_accelerator().type
+    private = torch._C._get_privateuse1_backend_name()
     found = [
-        Backend(name, module, is_torchs=name == torchs)
+        Backend(name, module)
         for name, module in list(vars(torch).items())
-        if name not in {"cpu", "accelerator"} and (name == torchs or _is_device_module(module))
+        if name not in {"cpu", "accelerator"} and (name == private or _is_device_module(module))
     ]
     # torch_npu's transfer_to_npu makes torch.cuda a copy of its own module, which must come first.
-    return sorted(found, key=lambda backend: (not _is_added(backend), backend.kind != torchs))
+    return sorted(found, key=lambda backend: (not _is_added(backend), backend.kind != "cuda"))
 
 
 def _is_device_module(module: object) -> bool:

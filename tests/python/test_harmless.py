@@ -238,3 +238,14 @@ def test_tracebacks_show_none_of_our_frames():
     with pytest.raises(RuntimeError) as raised, ss.Run("run"):
         Net()(torch.ones(5))
     assert not [entry for entry in raised.traceback if "/stepscope/" in str(entry.path)]
+
+
+def test_torch_is_not_asked_for_its_accelerator_before_the_job_uses_one(monkeypatch):
+    """In older versions that starts CUDA's driver."""
+    asked = []
+    monkeypatch.setattr(torch._C, "_get_accelerator", lambda *_: asked.append(1))
+    ss._accelerator._backends.cache_clear()
+    with ss.Run("run", step_on="optimizer", observers=[ss.DeviceMemoryObserver()], strict=True):
+        model = Net()
+        update(model, sgd(model))
+    assert asked == []
