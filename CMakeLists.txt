@@ -7,6 +7,7 @@ option(STEPSCOPE_TESTS "Build the C++ tests" OFF)
 option(STEPSCOPE_BENCHMARKS "Build the C++ benchmarks" OFF)
 option(STEPSCOPE_FUZZERS "Build the fuzz targets, which need clang" OFF)
 option(STEPSCOPE_PRECOMPILE "Precompile common headers, for builds without optimisation" OFF)
+option(STEPSCOPE_UNITY "Compile each layer as one unit, which is several times faster" ON)
 option(STEPSCOPE_WERROR "Treat compiler warnings as errors" OFF)
 option(STEPSCOPE_PYTHON "Build the Python extension (a wheel always has it)" OFF)
 
@@ -40,7 +41,7 @@ function(stepscope_target target)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
     target_compile_options(${target} PRIVATE -Wno-restrict) # It misfires inside std::string.
   endif()
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${STEPSCOPE_UNITY} UNITY_BUILD_MODE GROUP)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>)
   if(STEPSCOPE_PRECOMPILE)
     target_precompile_headers(${target} PRIVATE <fmt/format.h> <algorithm> <filesystem>
@@ -48,11 +49,11 @@ function(stepscope_target target)
   endif()
 endfunction()
 
-# All sources in these folders of src/. Each folder compiles as one unit, several times faster.
+# All sources in and below these folders of src/. Each folder is one unit of a unity build.
 function(stepscope_sources variable)
   set(all)
   foreach(folder ${ARGN})
-    file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
     set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
     list(APPEND all ${sources})
   endforeach()
@@ -60,7 +61,7 @@ function(stepscope_sources variable)
 endfunction()
 
 # What a training program links.
-stepscope_sources(sources base format record run trace window tensorboard meters live api)
+stepscope_sources(sources base format model import capture api)
 add_library(stepscope STATIC ${sources})
 add_library(stepscope::stepscope ALIAS stepscope)
 stepscope_target(stepscope)
@@ -81,7 +82,7 @@ target_sources(stepscope_torch INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}
 target_link_libraries(stepscope_torch INTERFACE stepscope)
 
 # What reads runs.
-stepscope_sources(sources analysis report html)
+stepscope_sources(sources analysis output)
 add_library(stepscope_reports STATIC ${sources})
 stepscope_target(stepscope_reports)
 target_link_libraries(stepscope_reports PUBLIC stepscope)

@@ -2,7 +2,7 @@
 // it, one that only reads the cheapest clock at both ends.
 #include <ATen/record_function.h>
 
-#include "window/tick_clock.hpp"
+#include "capture/windows/tick_clock.hpp"
 
 namespace {
 

@@ -9,8 +9,8 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "capture/session/session.hpp"
 #include "format/slowness.hpp"
-#include "run/session.hpp"
 
 namespace stepscope {
 namespace {
@@ -18,8 +18,8 @@ namespace {
 constexpr int kRanksOnAHost = 8;
 
 void record_rank(const fs::path& dir, int rank, int ranks, std::int64_t steps) {
-  Setting setting{{rank, ranks, kRanksOnAHost},
-                  {{"host", fmt::format("node{:03}", rank / kRanksOnAHost)}}};
+  ProcessInfo setting{{rank, ranks, kRanksOnAHost},
+                      {{"host", fmt::format("node{:03}", rank / kRanksOnAHost)}}};
   const auto session =
       Session::start({.dir = dir, .strict = true, .describe = [&] { return setting; }});
   session->open();

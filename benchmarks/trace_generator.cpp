@@ -8,7 +8,7 @@
 #include <string>
 
 #include "base/clock.hpp"
-#include "trace/output_file.hpp"
+#include "base/output_file.hpp"
 
 namespace stepscope {
 namespace {

@@ -13,7 +13,7 @@
 #include <iostream>
 #include <vector>
 
-#include "analysis/trace_digest.hpp"
+#include "analysis/digest/trace/trace_digest.hpp"
 #include "bare_walk.hpp"
 
 namespace stepscope {

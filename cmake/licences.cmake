@@ -16,7 +16,7 @@ stepscope_bundle_licence(simdjson "${simdjson_SOURCE_DIR}" libsimdjson-dev)
 stepscope_bundle_licence(fmt "${fmt_SOURCE_DIR}" libfmt-dev)
 stepscope_bundle_licence(CLI11 "${cli11_SOURCE_DIR}" libcli11-dev)
 stepscope_bundle_licence(protozero "${protozero_SOURCE_DIR}" libprotozero-dev)
-install(FILES ${PROJECT_SOURCE_DIR}/src/html/page/chart-licence.txt
+install(FILES ${PROJECT_SOURCE_DIR}/src/output/html/page/chart-licence.txt
         DESTINATION ${SKBUILD_METADATA_DIR}/licenses/Chart.js COMPONENT wheel)
 file(GLOB nanobind_licences LIST_DIRECTORIES ON ${nanobind_DIR}/../../nanobind-*.dist-info/licenses)
 stepscope_bundle_licence(nanobind "${nanobind_licences}" nanobind-dev)

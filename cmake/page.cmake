@@ -1,4 +1,4 @@
-# Embeds the HTML report's script and styles, and Chart.js, as the texts of src/html/assets.hpp.
+# Embeds the HTML report's script and styles, and Chart.js, as the texts of src/output/html/assets.hpp.
 find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js NO_DEFAULT_PATH)
 if(CHART_JS)
   file(STRINGS ${CHART_JS} banner LIMIT_COUNT 1 REGEX "Chart\\.js v3\\.")
@@ -15,7 +15,7 @@ endif()
 function(stepscope_embed name)
   set(hex)
   foreach(file ${ARGN})
-    cmake_path(ABSOLUTE_PATH file BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/src/html/page)
+    cmake_path(ABSOLUTE_PATH file BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/src/output/html/page)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
     file(READ ${file} part HEX)
     string(APPEND hex ${part} 0a)
@@ -35,6 +35,6 @@ stepscope_embed(kDiffScript diff.js)
 
 set(source ${PROJECT_BINARY_DIR}/html_assets.cpp)
 file(CONFIGURE OUTPUT ${source} @ONLY
-     CONTENT "#include \"html/assets.hpp\"\nnamespace stepscope::html {\n@assets@}\n")
+     CONTENT "#include \"output/html/assets.hpp\"\nnamespace stepscope::html {\n@assets@}\n")
 set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
 target_sources(stepscope_reports PRIVATE ${source})

@@ -107,7 +107,7 @@ def joined(lists: list[Any], flags: Mapping[str, Any], device: str | None) -> An
 def counted_once(events: Any) -> Iterator[Any]:
     """For the sums that torch makes: a dispatch mode's redispatch keeps only what it took itself.
 
-    The rule is that of src/trace/dispatch_mode.hpp, which cannot see torch's own events.
+    The rule is that of src/import/chrome/dispatch_mode.hpp, which cannot see torch's own events.
     """
     firsts: dict[int, Any] = {}  # of each redispatch, the call that was intercepted first
     redispatched = set()

@@ -1,11 +1,11 @@
 #include "api/launched_observers.hpp"
 
 #include "base/host.hpp"
-#include "meters/memory_observer.hpp"
-#include "run/ranks.hpp"
-#include "run/run_dir.hpp"
+#include "capture/collectors/memory/memory_observer.hpp"
+#include "capture/session/ranks.hpp"
+#include "capture/session/run_dir.hpp"
+#include "capture/windows/schedule.hpp"
 #include "stepscope/tensorboard_observer.hpp"
-#include "window/schedule.hpp"
 
 namespace stepscope {
 

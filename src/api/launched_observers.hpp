@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "meters/device_memory.hpp"
-#include "window/window_observer.hpp"
+#include "capture/collectors/memory/device_memory.hpp"
+#include "capture/windows/window_observer.hpp"
 
 namespace stepscope {
 

@@ -7,11 +7,11 @@
 
 #include "api/launched_observers.hpp"
 #include "base/host.hpp"
-#include "live/monitor.hpp"
-#include "meters/cpu_sampler.hpp"
-#include "meters/memory_sampler.hpp"
-#include "run/run_dir.hpp"
-#include "run/session.hpp"
+#include "capture/collectors/cpu/cpu_sampler.hpp"
+#include "capture/collectors/memory/memory_sampler.hpp"
+#include "capture/collectors/watchdog/monitor.hpp"
+#include "capture/session/run_dir.hpp"
+#include "capture/session/session.hpp"
 
 namespace stepscope {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "bindings/python_calls.hpp"
-#include "run/device_timeline.hpp"
+#include "capture/session/device_timeline.hpp"
 
 namespace stepscope::bindings {
 

@@ -6,7 +6,7 @@
 #include "bindings/batch_size.hpp"
 #include "bindings/wait_hooks.hpp"
 #include "bindings/worker_hooks.hpp"
-#include "meters/memory_sampler.hpp"
+#include "capture/collectors/memory/memory_sampler.hpp"
 
 namespace stepscope::bindings {
 namespace {

@@ -12,9 +12,9 @@
 #include "bindings/py_windows.hpp"
 #include "bindings/wait_hooks.hpp"
 #include "bindings/worker_hooks.hpp"
-#include "html/pages.hpp"
-#include "report/json_report.hpp"
-#include "report/text_report.hpp"
+#include "output/html/pages.hpp"
+#include "output/json/json_report.hpp"
+#include "output/text/text_report.hpp"
 #include "stepscope/error.hpp"
 
 namespace stepscope::bindings {

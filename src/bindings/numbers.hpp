@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "bindings/python_calls.hpp"
-#include "run/session.hpp"
+#include "capture/session/session.hpp"
 
 namespace stepscope::bindings {
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "bindings/python_calls.hpp"
-#include "run/loop_tracker.hpp"
+#include "capture/collectors/loop/loop_tracker.hpp"
 
 namespace stepscope::bindings {
 

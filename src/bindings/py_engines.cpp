@@ -6,9 +6,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "capture/windows/file_capture.hpp"
+#include "capture/windows/native_engine.hpp"
 #include "stepscope/error.hpp"
-#include "window/file_capture.hpp"
-#include "window/native_engine.hpp"
 
 namespace stepscope::bindings {
 namespace {

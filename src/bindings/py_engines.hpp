@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bindings/python_calls.hpp"
-#include "window/engine.hpp"
+#include "capture/windows/engine.hpp"
 
 namespace stepscope::bindings {
 

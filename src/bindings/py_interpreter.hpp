@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bindings/python_calls.hpp"
-#include "live/interpreter.hpp"
+#include "capture/collectors/watchdog/interpreter.hpp"
 
 namespace stepscope::bindings {
 

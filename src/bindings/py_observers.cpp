@@ -6,9 +6,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "meters/memory_observer.hpp"
+#include "capture/collectors/memory/memory_observer.hpp"
+#include "capture/sinks/tensorboard/curve_writer.hpp"
 #include "stepscope/tensorboard_observer.hpp"
-#include "tensorboard/curve_writer.hpp"
 
 namespace stepscope::bindings {
 namespace {

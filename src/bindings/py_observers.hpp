@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "bindings/python_calls.hpp"
-#include "meters/device_memory.hpp"
+#include "capture/collectors/memory/device_memory.hpp"
 #include "stepscope/observer.hpp"
 
 namespace stepscope::bindings {

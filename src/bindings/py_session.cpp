@@ -19,10 +19,10 @@
 #include "bindings/py_interpreter.hpp"
 #include "bindings/py_observers.hpp"
 #include "bindings/py_windows.hpp"
-#include "live/monitor.hpp"
-#include "meters/cpu_sampler.hpp"
-#include "meters/memory_sampler.hpp"
-#include "run/run_dir.hpp"
+#include "capture/collectors/cpu/cpu_sampler.hpp"
+#include "capture/collectors/memory/memory_sampler.hpp"
+#include "capture/collectors/watchdog/monitor.hpp"
+#include "capture/session/run_dir.hpp"
 
 namespace stepscope::bindings {
 namespace {
@@ -48,9 +48,9 @@ std::string text_of(nb::handle text) {
 }
 
 // `answer` is None, or (rank, world size, facts) with None for what torch does not know.
-std::optional<Setting> to_setting(const nb::object& answer) {
+std::optional<ProcessInfo> to_process_info(const nb::object& answer) {
   if (answer.is_none()) return std::nullopt;
-  Setting setting{placement_from_environment(), {}};
+  ProcessInfo setting{placement_from_environment(), {}};
   if (!answer[0].is_none()) {
     setting.placement.rank = nb::cast<int>(answer[0]);
     setting.placement.world_size = nb::cast<int>(answer[1]);
@@ -72,7 +72,7 @@ std::shared_ptr<PySession> start(const std::optional<fs::path>& dir, const std::
       .dir = choose_run_dir(dir.value_or(""), spawned),
       .first_step = first_step,
       .strict = strict,
-      .describe = [describe] { return to_setting(call_quietly(describe)); },
+      .describe = [describe] { return to_process_info(call_quietly(describe)); },
       .find_device = [find_device]() -> std::unique_ptr<DeviceEvents> {
         const nb::object events = call_quietly(find_device);
         if (events.is_none()) return nullptr;

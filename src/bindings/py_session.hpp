@@ -6,7 +6,7 @@
 
 #include "bindings/batch_size.hpp"
 #include "bindings/optimizer_calls.hpp"
-#include "run/loop_tracker.hpp"
+#include "capture/collectors/loop/loop_tracker.hpp"
 
 namespace stepscope::bindings {
 

@@ -9,9 +9,9 @@
 #include "bindings/py_engines.hpp"
 #include "bindings/py_observers.hpp"
 #include "bindings/py_session.hpp"
-#include "window/averages.hpp"
-#include "window/file_capture.hpp"
-#include "window/profile.hpp"
+#include "capture/windows/averages.hpp"
+#include "capture/windows/file_capture.hpp"
+#include "capture/windows/profile.hpp"
 
 namespace stepscope::bindings {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bindings/python_calls.hpp"
-#include "window/window_observer.hpp"
+#include "capture/windows/window_observer.hpp"
 
 namespace stepscope::bindings {
 

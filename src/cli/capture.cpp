@@ -4,15 +4,15 @@
 #include <memory>
 #include <thread>
 
-#include "analysis/verdict.hpp"
+#include "analysis/report/verdict.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "capture/collectors/watchdog/watchdog.hpp"
+#include "capture/session/ranks.hpp"
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
 #include "format/capture_files.hpp"
-#include "live/watchdog.hpp"
-#include "run/ranks.hpp"
 
 namespace stepscope::cli {
 namespace {
@@ -23,7 +23,7 @@ struct CaptureOptions {
   std::vector<std::string> paths;
   std::int64_t count = 0;
   std::string ranks = "all";
-  Patience patience{.least = 10 * kSecond};
+  HangTimeout hang_timeout{.least = 10 * kSecond};
 };
 
 // One request at a time. Taking it shows that we may write to the run.
@@ -88,7 +88,7 @@ class Capturer {
  private:
   void look() {
     const Nanos start = monotonic_ns();
-    report_ = glance_at(sources_, options_.patience);
+    report_ = read_status(sources_, options_.hang_timeout);
     looked_ns_ = monotonic_ns();
     look_ns_ = looked_ns_ - start;
   }
@@ -186,7 +186,7 @@ void add_capture(CLI::App& app) {
       ->required()
       ->check(CLI::Range(std::int64_t{1}, format::kMostCapturedSteps).description(""));
   command->add_option("--ranks", options->ranks, "Only these ranks, as in 0,3")->type_name("LIST");
-  add_hang_after_option(*command, options->patience.exactly, "10");
+  add_hang_after_option(*command, options->hang_timeout.exactly, "10");
   command->footer("Example:\n  stepscope capture runs/a --count 3 --ranks 0,5");
   command->callback([options] { Capturer(*options).capture(); });
 }

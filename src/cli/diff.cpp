@@ -1,4 +1,4 @@
-#include "analysis/diff.hpp"
+#include "analysis/compare/diff.hpp"
 
 #include <charconv>
 #include <cmath>
@@ -9,9 +9,9 @@
 #include "cli/page_file.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/terminal.hpp"
-#include "html/pages.hpp"
-#include "report/diff_report.hpp"
-#include "report/text_report.hpp"
+#include "output/html/pages.hpp"
+#include "output/text/diff_report.hpp"
+#include "output/text/text_report.hpp"
 
 namespace stepscope::cli {
 namespace {

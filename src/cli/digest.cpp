@@ -1,10 +1,10 @@
 #include <memory>
 
-#include "analysis/digest_files.hpp"
+#include "analysis/digest/trace/digest_files.hpp"
 #include "base/log.hpp"
+#include "capture/session/placement.hpp"
 #include "cli/commands.hpp"
 #include "cli/progress_bar.hpp"
-#include "run/placement.hpp"
 
 namespace stepscope::cli {
 namespace {

@@ -5,16 +5,16 @@
 #include <functional>
 #include <utility>
 
+#include "base/inflater.hpp"
 #include "base/text.hpp"
+#include "capture/record/mapped_file.hpp"
+#include "capture/record/step_log.hpp"
+#include "capture/session/placement.hpp"
+#include "capture/session/run_dir.hpp"
 #include "cli/commands.hpp"
 #include "cli/python_package.hpp"
 #include "cli/terminal.hpp"
 #include "format/layout.hpp"
-#include "record/mapped_file.hpp"
-#include "record/step_log.hpp"
-#include "run/placement.hpp"
-#include "run/run_dir.hpp"
-#include "trace/inflater.hpp"
 
 namespace stepscope::cli {
 namespace {

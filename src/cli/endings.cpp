@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/host.hpp"
+#include "capture/session/placement.hpp"
 #include "format/reader.hpp"
-#include "run/placement.hpp"
 #include "stepscope/error.hpp"
 
 namespace stepscope::cli {
@@ -24,7 +24,7 @@ std::vector<Recording> unfinished_attempts(const fs::path& run_dir, Nanos since_
     if (own.world_size > 1 && rank != own.rank.value_or(rank)) continue;
     auto attempts = format::list_numbered(rank_dir, format::kAttemptPrefix);
     for (; !attempts.empty(); attempts.pop_back()) {
-      Recording attempt = glance_at_attempt(attempts.back(), Glance::kVitals);
+      Recording attempt = read_attempt_status(attempts.back(), StatusDetail::kVitals);
       if (attempt.vitals && attempt.vitals->heartbeat_wall_ns < since_wall_ns) break;
       const bool was_counted = attempt.facts.contains(format::fact::kWorldSize);
       if (attempt.failure && attempt.facts.text(format::fact::kHost) == host_name())

@@ -1,4 +1,4 @@
-#include "report/export.hpp"
+#include "output/export/export.hpp"
 
 #include <fmt/format.h>
 
@@ -6,12 +6,13 @@
 #include <memory>
 
 #include "base/log.hpp"
+#include "base/output_file.hpp"
 #include "base/units.hpp"
+#include "capture/session/ranks.hpp"
 #include "cli/commands.hpp"
 #include "cli/progress_bar.hpp"
-#include "run/ranks.hpp"
+#include "output/words/warnings.hpp"
 #include "stepscope/error.hpp"
-#include "trace/output_file.hpp"
 
 namespace stepscope::cli {
 namespace {
@@ -72,7 +73,7 @@ void export_run(const ExportOptions& options) {
                     "lists the steps.",
                     options.steps));
   }
-  for (const std::string& warning : report.warnings) warn(warning);
+  for (const Warning& warning : report.warnings) warn(describe(warning));
   std::vector<Nanos> shifts;
   const auto moved = write_file(options.file, [&](Output& output) {
     if (csv) return write_csv(report, range, output);

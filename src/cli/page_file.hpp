@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/log.hpp"
+#include "base/output_file.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
-#include "trace/output_file.hpp"
 
 namespace stepscope::cli {
 

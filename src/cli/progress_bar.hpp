@@ -6,10 +6,10 @@
 #include <cstdio>
 #include <string_view>
 
-#include "analysis/digest_files.hpp"
+#include "analysis/digest/trace/digest_files.hpp"
 #include "base/host.hpp"
 #include "base/units.hpp"
-#include "report/text_layout.hpp"
+#include "output/text/text_layout.hpp"
 
 namespace stepscope::cli {
 

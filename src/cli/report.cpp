@@ -4,9 +4,9 @@
 #include "cli/page_file.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/terminal.hpp"
-#include "html/pages.hpp"
-#include "report/json_report.hpp"
-#include "report/text_report.hpp"
+#include "output/html/pages.hpp"
+#include "output/json/json_report.hpp"
+#include "output/text/text_report.hpp"
 
 namespace stepscope::cli {
 namespace {

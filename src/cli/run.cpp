@@ -6,6 +6,12 @@
 #include "base/log.hpp"
 #include "base/step_range.hpp"
 #include "base/text.hpp"
+#include "capture/record/attempt_dir.hpp"
+#include "capture/session/launches.hpp"
+#include "capture/session/placement.hpp"
+#include "capture/session/ranks.hpp"
+#include "capture/session/run_dir.hpp"
+#include "capture/windows/schedule.hpp"
 #include "cli/child.hpp"
 #include "cli/commands.hpp"
 #include "cli/endings.hpp"
@@ -13,14 +19,8 @@
 #include "cli/python_package.hpp"
 #include "cli/terminal.hpp"
 #include "format/layout.hpp"
-#include "record/attempt_dir.hpp"
-#include "report/text_report.hpp"
-#include "run/launches.hpp"
-#include "run/placement.hpp"
-#include "run/ranks.hpp"
-#include "run/run_dir.hpp"
+#include "output/text/text_report.hpp"
 #include "stepscope/error.hpp"
-#include "window/schedule.hpp"
 
 namespace stepscope::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
-#include "report/status_report.hpp"
-#include "report/text_report.hpp"
+#include "output/text/status_report.hpp"
+#include "output/text/text_report.hpp"
 
 namespace stepscope::cli {
 namespace {
@@ -15,7 +15,7 @@ struct StatusOptions {
   std::vector<std::string> paths;
   bool json = false;
   bool watch = false;
-  Patience patience;
+  HangTimeout hang_timeout;
   int top = kDefaultTop;
 };
 
@@ -45,8 +45,8 @@ void status(const StatusOptions& options) {
   std::vector<fs::path> paths(options.paths.begin(), options.paths.end());
   Output output = output_to(stdout);
   for (;;) {
-    const Report report =
-        glance_at(options.watch ? await_sources(paths) : find_sources(paths), options.patience);
+    const Report report = read_status(options.watch ? await_sources(paths) : find_sources(paths),
+                                      options.hang_timeout);
     paths = report.paths;  // A later run does not take its place.
     const std::string picture = text_from([&](Output& text) {
       if (options.json) return write_json_status(report, options.watch, text);
@@ -76,7 +76,7 @@ void add_status(CLI::App& app) {
   command->add_option("DIR", options->paths, "A run (default: the latest)")->expected(0, 1);
   command->add_flag("--json", options->json, "Print JSON");
   command->add_flag("--watch", options->watch, "Redraw each second, until the job ends");
-  add_hang_after_option(*command, options->patience.exactly, "60");
+  add_hang_after_option(*command, options->hang_timeout.exactly, "60");
   add_top_option(*command, options->top);
   command->footer(
       "Example:\n  stepscope status runs/a --hang-after 30\n  stepscope status --watch");

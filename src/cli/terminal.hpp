@@ -9,7 +9,7 @@
 
 #include "base/files.hpp"
 #include "base/host.hpp"
-#include "report/text_layout.hpp"
+#include "output/text/text_layout.hpp"
 
 namespace stepscope::cli {
 

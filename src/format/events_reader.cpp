@@ -120,7 +120,7 @@ Events read_events(WithSpans with_spans, Recording& recording) {
   } catch (const NewerFormat&) {
     throw;
   } catch (const Error& error) {
-    recording.warnings.push_back(fmt::format("{}, so how it ended is not known", error.what()));
+    recording.warnings.push_back({.kind = Warning::Kind::kUnreadableStatus, .text = error.what()});
   }
   return events;
 }
@@ -142,7 +142,7 @@ void apply_events(const Events& events, Recording& recording) {
     recording.state = State::kFinished;
   recording.replaced = page.outcome == Outcome::kReplaced;
   recording.lost_records = page.lost_records;
-  if (page.trouble[0] != '\0') recording.warnings.push_back(text_of(page.trouble));
+  if (page.trouble[0] != '\0') recording.warnings.push_back({.text = text_of(page.trouble)});
   const Vitals& vitals = recording.vitals.emplace(vitals_of(page, here, recording));
   if (recording.state == State::kFinished || recording.state == State::kRunning) return;
 

@@ -30,7 +30,7 @@ std::vector<Row> read_rows(Recording& recording, std::string_view name, const fo
   } catch (const format::NewerFormat&) {
     throw;
   } catch (const Error& error) {
-    recording.warnings.push_back(fmt::format("{}, so it is left out", error.what()));
+    recording.warnings.push_back({.kind = Warning::Kind::kUnreadable, .text = error.what()});
     rows.clear();
   }
   return rows;
@@ -77,7 +77,7 @@ Recording recording_in(const format::NumberedPath& attempt) {
 
 }  // namespace
 
-Recording glance_at_attempt(const format::NumberedPath& attempt, Glance glance) {
+Recording read_attempt_status(const format::NumberedPath& attempt, StatusDetail detail) {
   constexpr int kRecentSegments = 2;
   constexpr std::size_t kRecentSamples = 4096;
   Recording recording = recording_in(attempt);
@@ -87,11 +87,11 @@ Recording glance_at_attempt(const format::NumberedPath& attempt, Glance glance) 
                               (!events.page || events.page->phase < recording.names.size());
   if (!head_is_enough) {
     format::read_step_log(attempt.path, recording);
-  } else if (glance == Glance::kRecentSteps) {
+  } else if (detail == StatusDetail::kRecentSteps) {
     format::read_step_log(attempt.path, recording, kRecentSegments);
   }
   format::apply_events(events, recording);
-  if (glance == Glance::kRecentSteps) read_memory(recording, kRecentSamples);
+  if (detail == StatusDetail::kRecentSteps) read_memory(recording, kRecentSamples);
   return recording;
 }
 
@@ -114,10 +114,10 @@ std::vector<Recording> read_rank(const fs::path& rank_dir, WithSpans with_spans)
   return recordings;
 }
 
-Recording glance_at_rank(const fs::path& rank_dir, Glance glance) {
+Recording read_rank_status(const fs::path& rank_dir, StatusDetail detail) {
   const auto attempts = format::list_numbered(rank_dir, format::kAttemptPrefix);
   if (attempts.empty()) throw Error(rank_dir.string() + " was emptied while it was being read");
-  return glance_at_attempt(attempts.back(), glance);
+  return read_attempt_status(attempts.back(), detail);
 }
 
 }  // namespace stepscope

@@ -14,15 +14,15 @@ enum class WithSpans : bool { kNo, kYes };
 // Damage becomes a warning in the Recording; a format from the future throws Error.
 std::vector<Recording> read_rank(const fs::path& rank_dir, WithSpans with_spans = WithSpans::kNo);
 
-enum class Glance {
+enum class StatusDetail {
   kVitals,       // the state and the first facts, in a time that does not grow with the run
   kRecentSteps,  // also memory, and the last ten thousand steps or more
 };
 
 // The same for one attempt.
-Recording glance_at_attempt(const format::NumberedPath& attempt, Glance glance);
+Recording read_attempt_status(const format::NumberedPath& attempt, StatusDetail detail);
 
 // The same for the latest attempt. Throws Error if there is none.
-Recording glance_at_rank(const fs::path& rank_dir, Glance glance);
+Recording read_rank_status(const fs::path& rank_dir, StatusDetail detail);
 
 }  // namespace stepscope

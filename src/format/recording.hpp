@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/files.hpp"
+#include "base/warning.hpp"
 #include "format/records.hpp"
 
 namespace stepscope {
@@ -157,7 +158,7 @@ struct Recording {
   std::optional<Vitals> vitals;
   std::uint64_t lost_records = 0;
   Facts facts;
-  std::vector<std::string> warnings;
+  std::vector<Warning> warnings;
 
   std::vector<std::string> names;  // Holds every NameId that the members below use.
   std::vector<Step> steps;

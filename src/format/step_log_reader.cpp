@@ -138,7 +138,7 @@ class Decoder {
       if (head.tag > text.size()) return false;
       recording_.facts[std::string(text.substr(0, head.tag))] = text.substr(head.tag);
     } else if (kind == Kind::kNote) {
-      recording_.warnings.emplace_back(text);
+      recording_.warnings.push_back({.text = std::string(text)});
     } else if (Evidence* kept = evidence_of(head.tag)) {
       const auto lines = split(text, '\n');
       kept->stacks.push_back({std::string(lines.front()), {lines.begin() + 1, lines.end()}});
@@ -294,7 +294,7 @@ void read_log_head(const fs::path& attempt_dir, Recording& recording) {
   } catch (const NewerFormat&) {
     throw;
   } catch (const Error& error) {
-    recording.warnings.emplace_back(error.what());
+    recording.warnings.push_back({.kind = Warning::Kind::kUnreadable, .text = error.what()});
   }
 }
 
@@ -309,10 +309,10 @@ void check_log_end(Recording& recording) {
   if (pulse && pulse->step_start_ns <= step.start_ns + step.duration_ns) return;
   const auto segments = segments_in_use(recording.dir);
   if (segments.empty() || is_living(recording.state) || !is_full(segments.back().path)) return;
-  recording.warnings.push_back(fmt::format(
-      "the segment after {} is missing: the steps end at {}, but the job came to step {}. If the "
-      "run was copied, copy it again",
-      segments.back().path.string(), last, reached));
+  recording.warnings.push_back({.kind = Warning::Kind::kMissingLastSegment,
+                                .file = segments.back().path,
+                                .count = reached - last,
+                                .step = last});
 }
 
 void read_step_log(const fs::path& attempt_dir, Recording& recording, int last_segments) {
@@ -336,8 +336,7 @@ void read_step_log(const fs::path& attempt_dir, Recording& recording, int last_s
   std::vector<Word> words;
   for (const auto& [number, path] : segments) {
     if (number != std::exchange(expected, number + 1)) {
-      recording.warnings.push_back(
-          fmt::format("the segment before {} is missing, and its steps with it", path.string()));
+      recording.warnings.push_back({Warning::Kind::kMissingSegment, path});
     }
     try {
       read_segment(path, decoder, words);
@@ -346,10 +345,10 @@ void read_step_log(const fs::path& attempt_dir, Recording& recording, int last_s
     } catch (const Error& error) {
       // The writer deletes its unused spare segment when it closes.
       if (!path_exists(path)) continue;
-      recording.warnings.push_back(fmt::format("{}; the rest of it is left out", error.what()));
+      recording.warnings.push_back({Warning::Kind::kDamagedSegment, path, error.what()});
     }
   }
-  if (segments.empty()) recording.warnings.emplace_back("its step log is missing");
+  if (segments.empty()) recording.warnings.push_back({Warning::Kind::kNoStepLog});
   decoder.finish();
 }
 

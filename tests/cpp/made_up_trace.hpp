@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "analysis/trace_digest.hpp"
+#include "analysis/digest/trace/trace_digest.hpp"
 #include "trace_support.hpp"
 
 namespace stepscope::test {

@@ -7,10 +7,11 @@
 #include <map>
 #include <string>
 
-#include "analysis/report.hpp"
+#include "analysis/report/report.hpp"
 #include "base/output.hpp"
+#include "capture/session/session.hpp"
 #include "format/reader.hpp"
-#include "run/session.hpp"
+#include "output/words/warnings.hpp"
 
 namespace stepscope::test {
 
@@ -44,6 +45,12 @@ class TempDir {
   fs::path path_;
 };
 
+inline std::vector<std::string> sentences(const std::vector<Warning>& warnings) {
+  std::vector<std::string> all(warnings.size());
+  std::ranges::transform(warnings, all.begin(), [](const Warning& each) { return describe(each); });
+  return all;
+}
+
 inline PhaseMap phases_of(const Recording& recording, std::size_t step) {
   PhaseMap phases;
   for (const auto time : recording.phases_of(recording.steps.at(step))) {
@@ -55,7 +62,8 @@ inline PhaseMap phases_of(const Recording& recording, std::size_t step) {
 // Records a real attempt on a clock that only the test moves.
 class Scripted {
  public:
-  explicit Scripted(const TempDir& dir, const Setting& setting = {}, std::int64_t first_step = 0)
+  explicit Scripted(const TempDir& dir, const ProcessInfo& setting = {},
+                    std::int64_t first_step = 0)
       : session(Session::start(
             {.dir = dir.path(), .first_step = first_step, .strict = true, .describe = [setting] {
                return setting;

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/output_file.hpp"
 #include "support.hpp"
-#include "trace/output_file.hpp"
 
 namespace stepscope::test {
 

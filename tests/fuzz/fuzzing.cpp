@@ -4,11 +4,11 @@
 #include <fstream>
 
 #include "base/log.hpp"
-#include "html/pages.hpp"
-#include "report/export.hpp"
-#include "report/json_report.hpp"
-#include "report/text_report.hpp"
-#include "trace/json_repair.hpp"
+#include "import/chrome/json_repair.hpp"
+#include "output/export/export.hpp"
+#include "output/html/pages.hpp"
+#include "output/json/json_report.hpp"
+#include "output/text/text_report.hpp"
 
 namespace stepscope::fuzz {
 namespace {

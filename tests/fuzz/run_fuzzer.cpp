@@ -15,9 +15,9 @@
 #include "format/layout.hpp"
 #include "format/records.hpp"
 #include "fuzzing.hpp"
-#include "html/pages.hpp"
-#include "report/diff_report.hpp"
-#include "report/status_report.hpp"
+#include "output/html/pages.hpp"
+#include "output/text/diff_report.hpp"
+#include "output/text/status_report.hpp"
 
 namespace stepscope::fuzz {
 namespace {
@@ -108,7 +108,7 @@ void show_status_and_diff(const fs::path& run) {
   Output nowhere([](std::string_view) {});
   TextLayout layout(nowhere, {});
   try {
-    const Report status = glance_at(find_sources({run}), {.exactly = kSecond});
+    const Report status = read_status(find_sources({run}), {.exactly = kSecond});
     if (status.missing_ranks.size() > kMostMissingRanks) return;
     require_strict_json([&](Output& output) { write_json_status(status, false, output); });
     write_text_status(status, 1, layout);

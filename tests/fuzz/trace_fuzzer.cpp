@@ -7,10 +7,10 @@
 #include <cstdlib>
 #include <random>
 
+#include "base/inflater.hpp"
+#include "base/input_file.hpp"
 #include "fuzzing.hpp"
-#include "trace/inflater.hpp"
-#include "trace/input_file.hpp"
-#include "trace/trace_reader.hpp"
+#include "import/chrome/trace_reader.hpp"
 
 namespace stepscope::fuzz {
 namespace {

@@ -1,0 +1,60 @@
+// What changed from one run, or set of repeated runs, to another.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/compare/diff_noise.hpp"
+#include "analysis/compare/diff_side.hpp"
+#include "analysis/report/report.hpp"
+
+namespace stepscope {
+
+template <typename T>
+struct Sides {
+  T a{};
+  T b{};
+};
+
+struct SetupChange {
+  std::string name;
+  Sides<std::optional<std::string>> value;
+};
+
+struct PhaseChange {
+  std::string name;
+  Sides<double> ns;
+};
+
+struct OpChange {
+  std::string name;
+  bool is_kernel = false;
+  Sides<double> calls{};
+  Sides<double> ns{};
+  Sides<double> self_ns{};  // all of a kernel's time is its own
+};
+
+// Times and calls are per `unit`.
+struct Diff {
+  Sides<std::string> paths;
+  Sides<std::int64_t> runs;
+  Sides<std::int64_t> steps;
+  std::string unit;  // "step", or a kind of work that both sides have
+  Sides<double> units_per_step;
+
+  Sides<std::vector<FailedRun>> failures;
+  TimeChange step_time;
+  std::vector<SetupChange> setup_changes;
+  std::vector<PhaseChange> phases;
+  std::vector<OpChange> ops;  // those that came, went or changed; the largest change first
+  std::vector<Warning> input_warnings;
+  std::vector<std::string> warnings;
+
+  bool has_failure() const { return !failures.a.empty() || !failures.b.empty(); }
+};
+
+// Each path is what a report takes, or a folder of repeated runs. Throws Error.
+Diff compare(const Sides<fs::path>& paths, const DigestOptions& options = {});
+
+}  // namespace stepscope

@@ -1,0 +1,69 @@
+// One side of a diff: a run, repeated runs, or traces.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "analysis/compare/diff_noise.hpp"
+#include "analysis/report/report.hpp"
+
+namespace stepscope {
+
+// An operator's or kernel's figures in a mean step of a mean rank.
+struct OpRate {
+  double calls = 0;
+  double ns = 0;
+  double self_ns = 0;
+};
+
+// A run that failed, was killed, hangs or is out of reach.
+struct FailedRun {
+  std::string path;
+  State state;
+  std::string diagnosis;  // "failed in step 10 (forward): MemoryError"
+};
+
+class DiffSide {
+ public:
+  using OpRates = std::map<std::string, OpRate>;
+
+  // Throws Error, also if there is no step to compare.
+  DiffSide(const fs::path& path, const DigestOptions& options);
+
+  // The steady steps of each run's slowest rank, divided by their work unless `work` is empty.
+  // Each start of a job that was traced counts as a run.
+  std::vector<StepTimes> step_times(std::string_view work) const;
+
+  bool has_steps() const { return summary_.step_count > 0; }
+
+  // Of the same steps, of all runs together. Without step marks, a whole trace counts as one.
+  double step_count() const { return step_count_; }
+  const TimedSteps& summary() const { return summary_.timed; }
+  bool is_profiled() const { return summary_.profiled_count == summary_.step_count; }
+
+  // Of the same ranks. All 0 for traces.
+  CpuUse cpu_per_step() const;
+
+  std::vector<FailedRun> failures() const;
+
+  // Empty where none were recorded.
+  OpRates operators() const { return rates(false); }
+  OpRates kernels() const { return rates(true); }
+
+  // What it ran on and with. Where runs or ranks differ, their values are joined.
+  std::map<std::string, std::string> setup() const;
+  std::vector<Warning> input_warnings() const;
+  std::vector<std::string> warnings() const;
+
+ private:
+  OpRates rates(bool of_kernels) const;
+
+  std::vector<Report> reports_;
+  std::vector<std::size_t> slowest_;  // an index into each report's ranks
+  Summary summary_;
+  double step_count_ = 0;
+};
+
+}  // namespace stepscope

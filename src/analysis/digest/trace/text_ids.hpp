@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/arithmetic.hpp"
+#include "base/text_index.hpp"
+
+namespace stepscope {
+
+// Numbers texts from 0, in the order in which they first come.
+class TextIds {
+ public:
+  TextIds() = default;
+  TextIds(const TextIds&) = delete;
+  TextIds& operator=(const TextIds&) = delete;
+
+  std::uint32_t id_of(std::string_view text) {
+    const std::uint32_t known = ids_.find(text);
+    return known != TextIndex::kAbsent ? known : add(text);
+  }
+
+  const std::string& operator[](std::uint32_t id) const { return *texts_[id]; }
+  std::uint32_t size() const { return static_cast<std::uint32_t>(texts_.size()); }
+
+ private:
+  [[gnu::noinline]] std::uint32_t add(std::string_view text) {
+    texts_.push_back(&ids_.add(text, size()));
+    return size() - 1;
+  }
+
+  TextIndex ids_;
+  std::vector<const std::string*> texts_;
+};
+
+// Counts calls and their time by the id of a name.
+template <typename Total>
+class Tally {
+ public:
+  Total& operator[](std::uint32_t name) {
+    if (name >= totals_.size()) totals_.resize(name + 1);
+    return totals_[name];
+  }
+
+  Total& count(std::uint32_t name, std::int64_t ns) {
+    Total& total = (*this)[name];
+    ++total.calls;
+    add_saturating(total.total_ns, ns);
+    return total;
+  }
+
+  std::vector<Total> ranked(const TextIds& names) const {
+    std::vector<Total> called;
+    for (std::uint32_t id = 0; id < totals_.size(); ++id) {
+      if (totals_[id].calls > 0) called.emplace_back(totals_[id]).name = names[id];
+    }
+    rank_by_time(called);
+    return called;
+  }
+
+ private:
+  std::vector<Total> totals_;
+};
+
+}  // namespace stepscope

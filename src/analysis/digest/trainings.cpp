@@ -1,0 +1,127 @@
+#include "analysis/digest/trainings.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/statistics.hpp"
+
+namespace stepscope {
+namespace {
+
+std::int64_t starting_step(const Recording& attempt) {
+  if (!attempt.steps.empty()) return attempt.steps.front().step;
+  return attempt.vitals ? attempt.vitals->step : 0;
+}
+
+bool setup_differs(const Facts& a, const Facts& b) {
+  return std::ranges::any_of(a, [&](const auto& fact) {
+    const auto& [key, value] = fact;
+    const bool tells = key == "script" || key == "git_commit" || key == "torch" ||
+                       key == format::fact::kLoaderWorkers || key == format::fact::kLoaderBatchSize;
+    return tells && b.text(key).value_or(value) != value;
+  });
+}
+
+// Nothing with too few steps.
+std::optional<Nanos> typical_step_of(const Recording& attempt) {
+  constexpr std::size_t kFewest = 10;
+  std::vector<Nanos> times;
+  for (const Step& step : attempt.steps) {
+    if (step.clock != Clock::kPending) times.push_back(attempt.time_of(step));
+  }
+  if (times.size() < kFewest) return std::nullopt;
+  return median(times);
+}
+
+// Neither arguments nor source code are recorded, so a fix to them shows only in its effect: steps
+// of 30 ms that now take 20 ms or less.
+bool got_faster(const Recording& before, const Recording& after) {
+  const auto was = typical_step_of(before);
+  const auto is = typical_step_of(after);
+  return was && is && *was - *is >= std::max(*was / 3, kMillisecond);
+}
+
+bool is_another_training(const Recording& before, const Recording& next) {
+  if (starting_step(next) > starting_step(before)) return false;
+  return !before.failure || before.failure->kind == "KeyboardInterrupt" ||
+         in_one_process(before, next) || setup_differs(before.facts, next.facts) ||
+         got_faster(before, next);
+}
+
+// The indices of the attempts that begin a training, but for the first.
+std::vector<std::size_t> find_new_trainings(std::span<const Recording> attempts) {
+  // A validation or a test belongs to the training before it.
+  const bool any_trains = std::ranges::count(attempts, "train", &Recording::stage) > 0;
+  const std::string stage = any_trains ? "train" : attempts.front().stage();
+  std::vector<std::size_t> starts;
+  const Recording* before = nullptr;
+  for (std::size_t i = 0; i < attempts.size(); ++i) {
+    const Recording& attempt = attempts[i];
+    const bool did_nothing = attempt.steps.empty() && attempt.state == State::kFinished;
+    if (attempt.stage() != stage || did_nothing) continue;
+    if (before != nullptr && is_another_training(*before, attempt)) starts.push_back(i);
+    before = &attempt;
+  }
+  return starts;
+}
+
+std::vector<int> ages_from(std::span<const std::size_t> starts, std::size_t attempts,
+                           int last_age) {
+  std::vector<int> ages(attempts);
+  for (std::size_t i = 0; i < attempts; ++i)
+    ages[i] = last_age + static_cast<int>(starts.end() - std::ranges::upper_bound(starts, i));
+  return ages;
+}
+
+double wall_end_of(const Recording& attempt) {
+  return attempt.vitals ? static_cast<double>(attempt.vitals->heartbeat_wall_ns) : 0;
+}
+
+double wall_start_of(const Recording& attempt) {
+  if (attempt.steps.empty()) return wall_end_of(attempt);
+  return static_cast<double>(attempt.steps.front().start_ns) +
+         static_cast<double>(attempt.facts.wall_offset());
+}
+
+}  // namespace
+
+bool in_one_process(const Recording& a, const Recording& b) {
+  const auto same = [&](std::string_view key) { return a.facts.text(key) == b.facts.text(key); };
+  const auto start = [](const Recording& attempt) {
+    return static_cast<double>(attempt.facts.number(format::fact::kProcessStart).value_or(0));
+  };
+  return same(format::fact::kPid) && same(format::fact::kHost) &&
+         std::abs(start(a) - start(b)) < kSecond;
+}
+
+Trainings::Trainings(std::span<const Recording> attempts) {
+  const auto starts = find_new_trainings(attempts);
+  ages_ = ages_from(starts, attempts.size(), 0);
+  for (const std::size_t start : starts)
+    borders_ns_.push_back((wall_end_of(attempts[start - 1]) + wall_start_of(attempts[start])) / 2);
+}
+
+int Trainings::age_at(double wall_ns) const {
+  return static_cast<int>(
+      std::ranges::count_if(borders_ns_, [&](double border) { return wall_ns < border; }));
+}
+
+std::vector<int> Trainings::ages_of(std::span<const Recording> attempts) const {
+  // Processes without a launcher's rank, such as the workers of a pool, each train by themselves.
+  if (attempts.back().facts.number(format::fact::kWorldSize) <= 1) {
+    const auto starts = find_new_trainings(attempts);
+    const bool keeps_step = attempts.size() == ages_.size() && starts.size() == borders_ns_.size();
+    return ages_from(starts, attempts.size(),
+                     keeps_step ? 0 : age_at(wall_end_of(attempts.back())));
+  }
+  // Hosts' clocks may disagree, so they decide only for a rank that has missed an attempt.
+  if (attempts.size() == ages_.size()) return ages_;
+  std::vector<int> ages;
+  for (const Recording& attempt : attempts) {
+    const int age = age_at((wall_start_of(attempt) + wall_end_of(attempt)) / 2);
+    ages.push_back(ages.empty() ? age : std::min(age, ages.back()));
+  }
+  return ages;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,76 @@
+// Everything that is known about a run or a job's traces, ready to be written in any form.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "analysis/digest/digest.hpp"
+#include "analysis/digest/trace/digest_files.hpp"
+#include "analysis/findings/finding.hpp"
+#include "analysis/health/diagnosis.hpp"
+#include "analysis/health/incident_match.hpp"
+#include "analysis/health/liveness.hpp"
+#include "analysis/health/restarts.hpp"
+#include "import/sources.hpp"
+
+namespace stepscope {
+
+// Of a run with several trainings, it is about one.
+struct Report {
+  std::vector<fs::path> paths;
+  std::string verdict;
+  std::string remedy;              // of a verdict that is no finding
+  std::vector<Finding> findings;   // the costliest first
+  std::vector<std::string> hints;  // what would make the next report say more
+  std::vector<Warning> warnings;
+  std::int64_t world_size = 0;  // of the last attempt
+  std::vector<int> missing_ranks;
+  std::vector<Incident> incidents;  // by attempt, step and rank
+  Diagnosis diagnosis;              // of a run
+  std::optional<Restarts> restarts;
+  std::vector<RankDigest> ranks;                   // never empty
+  std::vector<std::vector<Recording>> recordings;  // beside `ranks`; only with Detail::kSteps
+  int training = 0;
+  std::vector<Report> others;  // the run's other trainings, in their order
+
+  // This one and the others, in their order.
+  std::vector<const Report*> trainings() const;
+
+  bool is_traced() const { return ranks.front().is_traced; }
+
+  // One that it has.
+  const RankDigest& rank(int number) const {
+    return *std::ranges::lower_bound(ranks, number, {}, &RankDigest::rank);
+  }
+
+  // The first rank that a hang or a death is put down to, if that left a recording; else null.
+  const RankDigest* suspect() const {
+    if (diagnosis.suspects.empty() || diagnosis.reason == Diagnosis::Reason::kMissing)
+      return nullptr;
+    return &rank(diagnosis.suspects.front());
+  }
+};
+
+enum class Detail { kDigests, kSteps, kSpans };
+
+// The part of a run that a report is about.
+struct Selection {
+  std::span<const int> ranks = {};   // rising; all if empty
+  std::optional<int> training = {};  // the last if empty
+  bool as_one_training = false;      // for an export, which judges nothing
+};
+
+// Throws Error.
+Report analyse(const Sources& sources, Detail detail, const DigestOptions& options = {},
+               const Selection& selection = {});
+
+// What a run's ranks are doing now, in a time that does not grow with its steps. Only the latest
+// attempts are read, and recent steps only of a few ranks, the suspects among them. It has no
+// findings and no verdict. Throws Error.
+Report read_status(const Sources& sources, HangTimeout hang_timeout);
+
+// The reduce step of analyse(): fills in all that is judged from the ranks' digests.
+void conclude(Report& report);
+
+}  // namespace stepscope

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <unordered_set>
+
+#include "capture/collectors/loop/loader_info.hpp"
+#include "capture/collectors/loop/step_anchor.hpp"
+#include "capture/session/session.hpp"
+
+namespace stepscope {
+
+enum class StepOn { kCall, kOptimizer, kBatch };
+
+// Throws std::invalid_argument.
+StepOn parse_step_on(std::string_view text);
+
+struct BatchSize {
+  std::int64_t samples = 0;
+  double elements = 0;  // of its arrays
+};
+
+struct ModuleCall {
+  const void* module;
+  bool training;  // its mode
+  bool grad_enabled;
+  bool has_state;  // parameters or children; a loss or an activation has neither
+};
+
+// Turns what hooks see of a training loop into steps and phases. docs/recording.md has the rules.
+//
+// Calls come from any thread, one at a time (hooks hold the GIL). Each *_begin returns a token
+// for its *_end; 0 means that the call is none of our business, and needs no end.
+class LoopTracker {
+ public:
+  using Token = Session::Token;
+
+  // An `automatic` recording, made by `stepscope run`, begins with the first batch or forward
+  // pass, and creates files only once the process is seen to train.
+  LoopTracker(Session& session, StepOn step_on, bool automatic)
+      : session_(session), step_on_(step_on), automatic_(automatic) {}
+
+  // The first step begins, and the observers with it: now, or if automatic, when it does.
+  void begin(std::vector<std::shared_ptr<Observer>> observers);
+
+  // Around making a loader's iterator, and around each next(). `iterator` is null for the first.
+  enum class Fetched { kBatch, kIterator, kNothing };
+  Token fetch_begin(const void* iterator);
+  void fetch_end(Token token, Fetched what, BatchSize size, const LoaderInfo* loader);
+
+  // Whether a module that is called now is a root.
+  bool wants_forward() const;
+  Token forward_begin(const ModuleCall& call);
+  void forward_end(Token token);
+
+  // `accumulates` is true of backward() and false of autograd.grad().
+  Token backward_begin(bool accumulates);
+  void backward_end(Token token);
+
+  // An update is reported after its end, and only if it was the outermost and did not raise.
+  // The second returns whether the update ends a step.
+  Token optimizer_begin();
+  bool optimizer_stepped(StepAnchor::Id optimizer);
+  void note_unseen_work() { has_worked_ = true; }
+  StepAnchor& anchor() { return anchor_; }
+
+  // While a graph is captured nothing runs, so an update only marks the graph as a step.
+  void capture_begin();
+  void capture_end(const void* graph);
+
+  // Inside a pass or an update, a replay is part of that. Elsewhere it needs a phase.
+  bool wants_replay() const;
+  void replayed(const void* graph);
+
+  // checkpoint, compile, data, or a replay's.
+  Token phase_begin(NameId phase);
+
+  // A framework's whole loop of evaluation.
+  Token evaluation_begin();
+  void evaluation_is_the_work() { evaluates_only_ = true; }
+
+  // A wait for other ranks. Inside a forward or backward pass it is part of that, so that the
+  // number of phases does not grow with the model.
+  Token communication_begin();
+
+  // Any such wait, in whatever phase. As Session::begin_wait().
+  bool wait_begin();
+
+  // A framework has loaded a checkpoint, and passed over the batches that came before it.
+  void resume_at(std::int64_t step);
+
+  // Whether the last step is over, and nothing of a next one has been trained.
+  bool is_between_steps() const;
+
+  // The script's own calls. Its first step() replaces automatic steps from then on.
+  void prepare_user_phase();
+  void step(NamedNumbers work);
+  void log(NamedNumbers metrics);
+
+  // Those of the step that log() would add to, if an observer wants that step.
+  Metrics* wanted_metrics();
+
+  // The loop is over; call before Session::close().
+  void finish(bool completed);
+
+ private:
+  // From one fetch to the next, or to the end of a step. It was evaluation if it held inference
+  // and no training, and that was not a teacher's.
+  struct Batch {
+    std::optional<PhaseStack::Mark> start;  // nothing without a fetch
+    BatchSize size;
+    std::optional<LoaderInfo> loader;
+    const void* iterator = nullptr;  // of its first fetch
+    bool opened_loader = false;
+    bool delivered = false;
+    bool inferred = false;
+    bool validated = false;  // A module that has been trained ran in eval mode.
+    bool trained = false;
+  };
+
+  void start();
+  Nanos note_activity();
+  void note_training();
+  bool is_evaluation(const Batch& batch, const void* next_iterator);
+  bool close_batch(Nanos now, const void* next_iterator = nullptr);
+  bool continues_update() const;
+  void end_step(Nanos now, NamedNumbers work = {});
+
+  Session& session_;
+  StepOn step_on_;
+  bool automatic_;
+  bool started_ = false;
+  std::vector<std::shared_ptr<Observer>> observers_;  // until they begin
+  bool has_trained_ = false;
+  bool evaluates_only_ = false;
+  bool just_stepped_ = false;  // automatically, and the next step has not done anything yet
+
+  Batch batch_;
+  bool fetching_ = false;
+  bool after_eval_batch_ = false;
+  const void* eval_iterator_ = nullptr;  // of the last batch, if that was evaluation
+  bool opened_loader_ = false;           // in this step
+  std::optional<std::uint32_t> last_inferring_step_;
+  std::optional<LoaderInfo> step_loader_;
+  std::optional<LoaderInfo> written_loader_;
+
+  std::unordered_set<const void*> trained_modules_;
+  Token eval_token_ = 0;
+  std::optional<PhaseStack::Mark> last_eval_end_;
+
+  StepAnchor anchor_;
+  bool step_after_backward_ = false;
+  bool has_worked_ = false;     // in this step, on anything but updates
+  bool has_gradients_ = false;  // from a backward pass in this step
+  bool had_gradients_ = false;  // in the step before
+  int further_updates_ = 0;     // that have followed that step's
+  int device_waits_ = 0;        // in this step
+  int captures_ = 0;            // that are open; one class of graph may wrap another
+  Token capture_token_ = 0;
+  StepAnchor::Id captured_optimizer_ = nullptr;
+  std::unordered_map<const void*, StepAnchor::Id> graph_optimizers_;
+};
+
+}  // namespace stepscope

@@ -1,0 +1,106 @@
+#include "capture/collectors/memory/host_memory.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "stepscope/error.hpp"
+
+namespace stepscope {
+namespace {
+
+using Bytes = std::optional<std::int64_t>;
+
+// From lines such as "MemAvailable:  12 kB" and "inactive_file 12288".
+Bytes field_of(std::string_view text, std::string_view name) {
+  for (std::string_view line : split(text, '\n')) {
+    if (!line.starts_with(name)) continue;
+    line = trim(line.substr(name.size()));
+    const bool kibibytes = line.ends_with(" kB");
+    const Bytes number = parse_integer(kibibytes ? line.substr(0, line.size() - 3) : line);
+    if (number) return *number * (kibibytes ? 1024 : 1);
+  }
+  return std::nullopt;
+}
+
+std::string contents_of(const fs::path& path) { return read_small_file(path).value_or(""); }
+
+struct CgroupFiles {
+  const char* mount;
+  const char* limit;
+  const char* usage;
+  std::array<const char*, 2> cached;
+};
+constexpr CgroupFiles kCgroup2{
+    "sys/fs/cgroup", "memory.max", "memory.current", {"inactive_file", "active_file"}};
+constexpr CgroupFiles kCgroup1{"sys/fs/cgroup/memory",
+                               "memory.limit_in_bytes",
+                               "memory.usage_in_bytes",
+                               {"total_inactive_file", "total_active_file"}};
+
+Bytes cgroup_headroom(const fs::path& folder, const CgroupFiles& files) {
+  constexpr std::int64_t kNoLimit = std::int64_t{1} << 62;
+  const Bytes limit = parse_integer(trim(contents_of(folder / files.limit)));
+  if (!limit || *limit >= kNoLimit) return std::nullopt;
+  Bytes usage = parse_integer(trim(contents_of(folder / files.usage)));
+  if (!usage) return std::nullopt;
+  const std::string stat = contents_of(folder / "memory.stat");
+  for (const char* name : files.cached) *usage -= field_of(stat, name).value_or(0);
+  return std::max<std::int64_t>(*limit - *usage, 0);
+}
+
+}  // namespace
+
+ResidentMemory::ResidentMemory() {
+  try {
+    statm_ = File("/proc/self/statm", O_RDONLY);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): now() says that it is not known
+  }
+}
+
+Bytes ResidentMemory::now() const {
+  std::array<char, 128> text{};
+  try {
+    if (::pread(statm_.descriptor(), text.data(), text.size() - 1, 0) <= 0) return std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  const auto fields = split(text.data(), ' ');
+  const Bytes pages = fields.size() > 1 ? parse_integer(fields[1]) : std::nullopt;
+  return pages ? Bytes(*pages * ::sysconf(_SC_PAGESIZE)) : std::nullopt;
+}
+
+Bytes ResidentMemory::peak() { return field_of(contents_of("/proc/self/status"), "VmHWM:"); }
+
+Bytes private_memory(pid_t pid) {
+  const std::string text = contents_of(fmt::format("/proc/{}/smaps_rollup", pid));
+  const Bytes clean = field_of(text, "Private_Clean:");
+  const Bytes dirty = field_of(text, "Private_Dirty:");
+  return clean && dirty ? Bytes(*clean + *dirty) : std::nullopt;
+}
+
+Bytes host_headroom(const fs::path& root) {
+  Bytes least = field_of(contents_of(root / "proc/meminfo"), "MemAvailable:");
+  const std::string memberships = contents_of(root / "proc/self/cgroup");
+  for (const std::string_view line : split(memberships, '\n')) {
+    const auto fields = split(line, ':');  // id, controllers, path
+    if (fields.size() < 3) continue;
+    const bool version1 = std::ranges::count(split(fields[1], ','), "memory") > 0;
+    if (!version1 && !fields[1].empty()) continue;
+    const CgroupFiles& files = version1 ? kCgroup1 : kCgroup2;
+    // In a container the mount may be the group itself, so the search goes all the way up.
+    const fs::path own(line.substr(fields[0].size() + fields[1].size() + 2));
+    for (fs::path group = own.relative_path();; group = group.parent_path()) {
+      const Bytes left = cgroup_headroom(root / files.mount / group, files);
+      if (left) least = std::min(*left, least.value_or(*left));
+      if (group.empty()) break;
+    }
+  }
+  return least;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,145 @@
+#include "capture/collectors/memory/memory_sampler.hpp"
+
+#include <fmt/format.h>
+
+#include "format/layout.hpp"
+
+namespace stepscope {
+namespace {
+
+using format::kUnknownAmount;
+using format::MemorySample;
+
+MemorySample blank_sample(std::string_view place, Nanos now, std::int64_t step) {
+  MemorySample sample{
+      now,           step, {}, kUnknownAmount, kUnknownAmount, kUnknownAmount, kUnknownAmount,
+      kUnknownAmount};
+  // A long name keeps its index: "openreg:1" becomes "openre:1".
+  const std::string_view index = place.substr(std::min(place.find(':'), place.size()));
+  const std::size_t room = sample.place.size() - std::min(index.size(), sample.place.size());
+  const std::size_t kind =
+      place.copy(sample.place.data(), std::min(room, place.size() - index.size()));
+  index.copy(sample.place.data() + kind, sample.place.size() - kind);
+  return sample;
+}
+
+}  // namespace
+
+void MemorySampler::attach(Session& session, ReadDevices read_devices) {
+  const auto sampler = std::make_shared<MemorySampler>(session, std::move(read_devices));
+  session.keep(sampler);
+  session.observers().add(*sampler);
+}
+
+MemorySampler* MemorySampler::of(Session& session) {
+  return session.observers().find<MemorySampler>();
+}
+
+MemorySampler::MemorySampler(Session& session, ReadDevices read_devices)
+    : session_(session),
+      troubles_(session.troubles()),
+      read_devices_(std::move(read_devices)),
+      thread_(std::chrono::seconds(1), [this] { write_samples(); }) {}
+
+MemorySampler::~MemorySampler() {
+  if (!file_) return;
+  thread_.stop();
+  sample_devices(monotonic_ns());
+  write_samples();
+}
+
+void MemorySampler::on_open() {
+  if (session_.attempt_dir().empty()) return;
+  opened_ns_ = monotonic_ns();
+  file_.emplace(session_.attempt_dir() / format::kMemoryFile, format::kMemoryMagic);
+  try {
+    thread_.start();
+  } catch (const std::system_error& error) {
+    session_.trouble("memory", fmt::format("memory is not sampled: {}", error.what()));
+  }
+}
+
+void MemorySampler::add_workers(const std::vector<pid_t>& pids) {
+  const std::lock_guard lock(mutex_);
+  workers_.insert(pids.begin(), pids.end());
+}
+
+std::optional<std::int64_t> MemorySampler::workers_memory() const {
+  const std::int64_t bytes = workers_memory_;
+  return bytes == kUnknownAmount ? std::nullopt : std::optional(bytes);
+}
+
+void MemorySampler::on_step_ending(Nanos now) {
+  if (now < next_device_sample_ || !file_) return;
+  sample_devices(now);
+  // More often in the first seconds, so that a short trial shows a trend too.
+  const Nanos period = std::clamp((now - opened_ns_) / 16, kSecond / 10, kSecond);
+  next_device_sample_ = now + period;
+  if (period < kSecond) thread_.wake();
+}
+
+void MemorySampler::sample_devices(Nanos now) {
+  if (!read_devices_) return;
+  try {
+    for (const DeviceMemory& device : read_devices_()) {
+      if (!device.allocated) continue;
+      MemorySample sample = blank_sample(device.name, now, session_.step());
+      sample.used = *device.allocated;
+      sample.peak = device.peak.value_or(kUnknownAmount);
+      sample.beside = device.reserved.value_or(kUnknownAmount);
+      sample.retries = device.retries.value_or(kUnknownAmount);
+      // Between steps little is allocated. What runs out is the room above a step's peak.
+      if (device.total) {
+        sample.headroom = std::max<std::int64_t>(
+            *device.total - device.unusable.value_or(0) - device.peak.value_or(sample.used), 0);
+      }
+      const std::lock_guard lock(mutex_);
+      waiting_.push_back(sample);
+    }
+  } catch (const std::exception& error) {
+    read_devices_ = nullptr;
+    troubles_->note("device memory", fmt::format("device memory is not sampled: {}", error.what()));
+  }
+}
+
+// The kernel walks a worker's pages for this, so it may take only a hundredth of the time.
+void MemorySampler::sample_workers(Nanos now) {
+  if (now < next_workers_sample_) return;
+  std::unique_lock lock(mutex_);
+  const std::set<pid_t> pids = workers_;
+  lock.unlock();
+  std::int64_t sum = kUnknownAmount;
+  for (const pid_t pid : pids) {
+    if (const auto bytes = private_memory(pid)) {
+      sum = std::max<std::int64_t>(sum, 0) + *bytes;
+    } else {
+      const std::lock_guard again(mutex_);
+      workers_.erase(pid);
+    }
+  }
+  workers_memory_ = sum;
+  next_workers_sample_ = now + 100 * (monotonic_ns() - now);
+}
+
+void MemorySampler::write_samples() {
+  try {
+    const Nanos now = monotonic_ns();
+    sample_workers(now);
+    MemorySample host = blank_sample("host", now, session_.step_from_any_thread());
+    host.used = resident_.now().value_or(kUnknownAmount);
+    host.peak = ResidentMemory::peak().value_or(kUnknownAmount);
+    host.beside = workers_memory_;
+    host.headroom = host_headroom().value_or(kUnknownAmount);
+    std::unique_lock lock(mutex_);
+    std::vector<MemorySample> samples = std::exchange(waiting_, {});
+    lock.unlock();
+    samples.push_back(host);
+    file_->append(samples);
+  } catch (const std::exception& error) {
+    troubles_->note(
+        kDiskTopic,
+        disk_warning(error.what(), "Training goes on, but its memory may no longer be recorded"));
+  }
+}
+
+}  // namespace stepscope

@@ -1,0 +1,325 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "capture/record/fetch_board.hpp"
+#include "capture/record/recorder.hpp"
+#include "capture/session/device_clock.hpp"
+#include "capture/session/observers.hpp"
+#include "capture/session/phase_stack.hpp"
+#include "capture/session/process_info.hpp"
+#include "capture/session/troubles.hpp"
+
+namespace stepscope {
+
+using NamedNumbers = std::span<const std::pair<std::string_view, double>>;
+
+struct SessionOptions {
+  fs::path dir;  // from choose_run_dir()
+  std::int64_t first_step = 0;
+  bool strict = false;
+
+  // Asked when the files are opened. Nothing means that this process is not to be recorded.
+  // By default, the environment decides.
+  std::function<std::optional<ProcessInfo>()> describe = {};
+
+  // Asked now and then until it returns something: events of the accelerator that is in use.
+  DeviceClock::Find find_device = {};
+
+  // Runs something that waits for another thread. Python lets go of the GIL meanwhile.
+  std::function<void(const std::function<void()>&)> wait = [](const auto& work) { work(); };
+};
+
+struct Ending {
+  format::Outcome outcome = format::Outcome::kFinished;
+  std::string kind = {};
+  std::string message = {};
+  bool exiting = false;  // The process is, so no work can be held up any more.
+};
+
+// The recording behind a Run, in either language: steps, phases and metrics of this process.
+//
+// Phases count on one thread, the training thread; elsewhere enter() does nothing. All other
+// calls must come from one thread at a time. After close(), and in a forked child, every call
+// does nothing.
+class Session {
+ public:
+  using Token = PhaseStack::Token;
+
+  // A process has one recorder: this closes the one that is open. It creates no file yet.
+  static std::shared_ptr<Session> start(SessionOptions options);
+
+  // The one behind a Run that an observer was given.
+  static Session& of(Run& run) { return *run.session_; }
+
+  // Creates only the run directory, to learn early whether it can be written.
+  void create_dir();
+
+  // Creates the files, once. What was recorded before goes into them.
+  void open() {
+    if (!opened_) open_files();
+  }
+
+  const fs::path& dir() const { return options_.dir; }
+  bool is_open() const { return opened_; }
+
+  // Once it is open. The folder is empty if it could not be made.
+  int rank() const { return rank_; }
+  int world_size() const { return world_size_; }
+  fs::path attempt_dir() const { return recorder_.attempt_dir(); }
+
+  bool is_live() const noexcept { return owner_.load(std::memory_order_relaxed) != nullptr; }
+
+  bool on_training_thread() const noexcept {
+    return owner_.load(std::memory_order_relaxed) == __builtin_thread_pointer();
+  }
+  void train_on_this_thread() noexcept {
+    if (is_live()) owner_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
+  }
+
+  // ---- Phases
+
+  Token enter(std::string_view name) {
+    if (name.empty()) [[unlikely]] {
+      reject_empty_name("phase");
+    }
+    if (!on_training_thread()) return 0;
+    // A clock read waits for all instructions before it, so it goes first and the rest overlaps.
+    const Nanos now = monotonic_ns();
+    const NameId* id = recorder_.names().find_recent(name);
+    if (id == nullptr) [[unlikely]] {
+      return enter_new(name, now);
+    }
+    stack_.declare(*id);
+    return enter(*id, now);
+  }
+
+  Token enter(NameId name, Nanos now) noexcept {
+    const Token token = stack_.enter(name, now);
+    mark_device(now);
+    return token;
+  }
+
+  void leave(Token token) noexcept { leave(token, monotonic_ns()); }
+
+  void leave(Token token, Nanos now) noexcept {
+    if (token == 0 || !is_live()) return;
+    stack_.leave(token, now);
+    mark_device(now);
+  }
+
+  // Tells the device's clock of the phase that is open.
+  void mark_device(Nanos now) noexcept {
+    if (device_.is_running()) device_.change_phase(stack_.current(), now, waits_on_device_);
+  }
+
+  // An exception is leaving the innermost phase. If it ends the run, the report names that phase.
+  void note_unwinding(const void* exception) noexcept;
+
+  // For phases that get no device events, and for questions about the open ones.
+  PhaseStack& stack() { return stack_; }
+
+  void recharge_as_eval(const PhaseStack::Mark& since, Nanos now);
+  void set_capturing(bool capturing) { device_.set_capturing(capturing); }
+  bool is_capturing() const { return device_.is_capturing(); }
+
+  // Around a wait for other ranks. Its time stays in the phase that is open, and is also recorded
+  // apart. If the first returns false, there must be no end. On the device, the wait lasts until
+  // the next mark after its end.
+  bool begin_wait(Nanos now, bool on_device) noexcept;
+  void end_wait(Nanos now, bool failed);
+
+  // Runs `work` of ours so that its time belongs to no step.
+  void outside_steps(const std::function<void()>& work);
+
+  std::vector<format::Span> spans_since(Nanos start) { return recorder_.ring().spans_since(start); }
+  std::string_view name_of(NameId name) const { return recorder_.names().name_of(name); }
+
+  // ---- Steps
+
+  // What went before is start-up, and no part of the first step.
+  void begin_first_step(Nanos now);
+
+  // `now` is no earlier than the last change of phase. Until settle(), more can be logged for it.
+  void end_step(Nanos now, NamedNumbers work = {});
+
+  // Tells the listeners of the step that has begun, if they have not been told.
+  void announce_step() {
+    if (unannounced_) announce_to_listeners();
+  }
+  bool step_is_unannounced() const { return unannounced_ && !announcing_; }
+
+  // Does that, and lets the observers have the steps that have ended.
+  void settle() {
+    announce_step();
+    observers_.release();
+  }
+
+  void set_step(std::int64_t step);
+  std::int64_t step() const { return step_; }
+  std::int64_t last_step() const { return last_step_; }
+  std::int64_t step_from_any_thread() { return recorder_.ring().step(); }
+  std::uint32_t steps_ended() const { return ordinal_; }
+
+  // For StepListener::on_step_ending().
+  struct EndedStep {
+    std::span<const format::PhaseTime> phases;
+    std::span<const format::Value> waits;
+    double size;  // grows with its work and its batches, in no unit
+    std::uint8_t flags;
+  };
+  EndedStep ended_step() const { return {phases_, waits_, ended_size_, flags_}; }
+
+  // Of the step in progress.
+  double& samples() { return samples_; }
+  double& batch_elements() { return batch_elements_; }
+  void add_flag(format::StepFlag flag) { flags_ |= flag; }
+  Metrics& metrics() { return metrics_; }
+
+  // A framework has logged for the step, which it does seldom: curves take it whatever its number.
+  void mark_as_logged() {
+    logged_ordinal_ = ordinal_;
+    observers_.forget_who_wants();
+  }
+  bool is_marked_as_logged() const { return logged_ordinal_ == ordinal_; }
+
+  template <typename Number>
+  void set_metric(Metrics& metrics, std::string_view name, Number&& number) {
+    if (name.empty()) reject_empty_name("metric or a kind of work");
+    if (!is_live()) return;
+    if (const auto id = intern(name)) metrics.set(*id, std::forward<Number>(number));
+  }
+  void log(std::string_view name, double number) { set_metric(metrics_, name, number); }
+
+  // Adds to the step that ended last.
+  void amend_last_step(format::Kind kind, NamedNumbers numbers);
+
+  void write_late_metrics(std::uint32_t ordinal, std::span<const format::Value> values);
+
+  // ---- Observers
+
+  Observers& observers() { return observers_; }
+
+  // Keeps a listener, or anything else that serves this session, until it closes.
+  void keep(std::shared_ptr<void> helper) { kept_.push_back(std::move(helper)); }
+
+  // These go with the step in progress if it has trained or logged, else with the last one.
+  void display(Metrics metrics);
+  void checkpoint(const fs::path& path);
+
+  // While a window is open, steps are marked as profiled.
+  void count_open_windows(int change) { open_windows_ += change; }
+
+  // Gives the window its number.
+  void write_window(format::WindowRecord& window);
+
+  // The traces that are in the attempt's folder by now.
+  std::vector<fs::path> saved_windows() const;
+
+  void wait(const std::function<void()>& work) const { options_.wait(work); }
+
+  // ---- The attempt
+
+  void write_fact(std::string_view key, std::string_view value);
+
+  // For the session's helpers, on the training thread while it is live.
+  Recorder& recorder() { return recorder_; }
+
+  // Makes the board for loader workers, once. Null if there can be none.
+  std::shared_ptr<FetchBoard> open_fetch_board();
+
+  // For any thread. Null until that has been done.
+  const FetchBoard* fetch_board() const { return published_board_.load(); }
+
+  // One of our own failures: a warning for each topic, and a line in the report.
+  void trouble(const std::string& topic, const std::string& message);
+
+  // For other threads, which may outlive the session.
+  const std::shared_ptr<Troubles>& troubles() const { return troubles_; }
+
+  // Throws an observer's error, or in a strict run a failure of ours.
+  void raise_errors();
+
+  void close(const Ending& ending);
+  bool has_failed() const { return failed_; }  // while it closes
+
+  // The process exits with an error status after all, though the run was closed as finished.
+  void correct_ending(int exit_status);
+
+ private:
+  explicit Session(SessionOptions options);
+
+  [[noreturn]] static void reject_empty_name(std::string_view what);
+  static void abandon_in_child() noexcept;
+
+  std::optional<NameId> intern(std::string_view name) {
+    const auto id = recorder_.intern(name);
+    if (!id) [[unlikely]] {
+      warn_of_too_many_names();
+    }
+    return id;
+  }
+  Token enter_new(std::string_view name, Nanos now);
+  void warn_of_too_many_names();
+  void announce_to_listeners();
+  void write_notes();
+  void write_step_extras();
+  void describe_step_to_observers();
+  std::int64_t step_at_hand();
+  void open_files();
+  void give_up(std::string_view cause);
+  void on_device_step(const DeviceStep& step);
+  void close_device(bool waits);
+
+  SessionOptions options_;
+  std::shared_ptr<Troubles> troubles_;
+  Recorder recorder_;
+  std::atomic<void*> owner_;  // The training thread; null once closed.
+  bool opened_ = false;
+  bool discarding_ = false;
+  bool closing_ = false;
+  bool failed_ = false;
+  bool finished_ = false;
+  int rank_ = 0;
+  int world_size_ = 1;
+
+  DeviceClock device_;
+  bool waits_on_device_ = false;
+
+  std::int64_t step_;
+  std::int64_t last_step_ = 0;
+  std::uint32_t ordinal_ = 0;
+  std::optional<std::uint32_t> logged_ordinal_;
+  bool unannounced_ = false;
+  bool announcing_ = false;
+  int open_windows_ = 0;
+  std::uint32_t windows_ = 0;
+  Nanos step_start_;
+  std::uint8_t flags_ = 0;
+  double samples_ = 0;
+  double batch_elements_ = 0;
+  double written_elements_ = 0;
+  double ended_size_ = 0;
+  std::optional<Nanos> wait_start_;
+  NameId wait_phase_ = kOther;
+  std::vector<format::Value> waits_;
+  std::shared_ptr<FetchBoard> board_;
+  std::atomic<const FetchBoard*> published_board_ = nullptr;
+  const void* exception_ = nullptr;
+  NameId exception_phase_ = kOther;
+  Metrics metrics_;
+  Metrics scratch_;
+  std::vector<format::PhaseTime> phases_;
+  PhaseStack stack_;
+  Observers observers_{*this};
+  std::vector<std::shared_ptr<void>> kept_;
+};
+
+}  // namespace stepscope

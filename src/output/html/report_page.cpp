@@ -1,0 +1,217 @@
+// What the page knows of a report. Where the JSON report has a figure, it is that very text.
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/digest/trace/trace_digest.hpp"
+#include "base/arithmetic.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "format/reader.hpp"
+#include "output/html/assets.hpp"
+#include "output/html/document.hpp"
+#include "output/html/flame.hpp"
+#include "output/html/heat_map.hpp"
+#include "output/html/pages.hpp"
+#include "output/html/series.hpp"
+#include "output/json/json_report.hpp"
+#include "output/text/incident_report.hpp"
+#include "output/text/stack_text.hpp"
+#include "output/text/text_report.hpp"
+
+namespace stepscope::html {
+namespace {
+
+// These keep a page under 5 MB, whatever the run.
+constexpr std::size_t kMostDrawnRanks = 8;
+constexpr std::size_t kMostDeepRanks = 4;
+constexpr std::size_t kMostPoints = 14'000;
+constexpr std::size_t kMostOperators = 400;
+constexpr std::size_t kMostFlameNodes = 6000;
+constexpr std::size_t kMostIncidents = 300;
+constexpr std::size_t kMostWithEvidence = 40;
+
+// The leading one first, then those that the report names, then some for comparison.
+std::vector<const RankDigest*> ranks_to_draw(const Report& report,
+                                             std::span<const JobIncident> incidents) {
+  std::vector<const RankDigest*> drawn;
+  const auto add = [&](const RankDigest& rank) {
+    if (drawn.size() < kMostDrawnRanks && std::ranges::count(drawn, &rank) == 0)
+      drawn.push_back(&rank);
+  };
+  add(leading_rank(report));
+  for (const Finding& finding : report.findings) add(report.rank(finding.worst_rank));
+  const auto deep = std::ranges::find_if(
+      report.ranks, [](const RankDigest& rank) { return rank.traces != nullptr; });
+  if (deep != report.ranks.end()) add(*deep);
+  add(report.ranks.front());
+  for (const JobIncident& group : incidents) add(report.rank(group.incident->rank));
+  for (const RankDigest& rank : report.ranks) add(rank);
+  return drawn;
+}
+
+// [whether it is of the user's own code, the text] for each line
+void write_stack_lines(JsonWriter& json, std::span<const std::string> lines) {
+  json.array([&] {
+    for (const std::string& line : lines) {
+      json.array([&] {
+        json.value(is_users_frame(line));
+        json.value((line.starts_with(' ') ? "  " : "") + std::string(short_frame(line)));
+      });
+    }
+  });
+}
+
+class ReportData {
+ public:
+  ReportData(const Report& report, JsonWriter& json)
+      : report_(report),
+        json_(json),
+        incidents_(group_incidents(report.incidents)),
+        drawn_(ranks_to_draw(report, incidents_)) {}
+
+  void write() {
+    write_verdict();
+    json_.key("all_ranks").array([&] {
+      for (const RankDigest& rank : report_.ranks) json_.object([&] { write_overview(rank); });
+    });
+    write_incidents();
+    write_heat_map(json_.key("heat"), report_);
+    json_.key("ranks").array([&] {
+      for (const RankDigest* rank : drawn_) json_.object([&] { write_drawn(*rank); });
+    });
+  }
+
+ private:
+  void write_verdict() {
+    std::vector<std::string> words;
+    for (const fs::path& path : first_of(report_.paths, 8))
+      words.push_back(shell_word(path.string()));
+    json_.key("path").value(report_.paths.front().string());
+    json_.key("path_words").values(words);
+    json_.key("is_traced").value(report_.is_traced());
+    json_.key("verdict").value(report_.verdict);
+    json_.key("remedy").value(report_.remedy);
+    json_.key("hints").values(report_.hints);
+    write_diagnosis_json(json_, report_);
+    json_.key("findings").array([&] {
+      for (const Finding& finding : report_.findings) {
+        json_.object([&] {
+          write_finding_json(json_, finding);
+          json_.key("worst_rank").value(finding.worst_rank);
+        });
+      }
+    });
+  }
+
+  void write_overview(const RankDigest& rank) {
+    const Summary& summary = shown_summary(rank);
+    const JudgedPart judged = judged_part(rank);
+    double wait_ns = 0;
+    double ns = 0;
+    for (const AttemptDigest& attempt : rank.attempts) {
+      for (const Blocks::Block& block : attempt.history.blocks.blocks) {
+        wait_ns += block.wait_ns;
+        ns += block.ns;
+      }
+    }
+    json_.key("rank").value(rank.rank);
+    json_.key("host").value(rank.latest().facts.text(format::fact::kHost));
+    json_.key("state").value(rank.is_traced ? std::nullopt
+                                            : std::optional(to_string(rank.latest().state)));
+    json_.key("steps").value(rank.all.step_count);
+    json_.key("median_ns")
+        .value(summary.step_time ? std::optional(summary.step_time->median_ns) : std::nullopt);
+    json_.key("data").value(std::round(1e4 * summary.timed.phases.share(kBuiltinNames[kData])) /
+                            1e4);
+    json_.key("wait").value(judged.steps > 0 && wait_ns > 0
+                                ? std::optional(std::round(1e4 * wait_ns / ns) / 1e4)
+                                : std::nullopt);
+    if (!rank.traces || !rank.traces->device) return;
+    const DeviceFigures& device = *rank.traces->device;
+    json_.key("device").values(std::array{
+        device.compute_ns, device.exposed_communication_ns,
+        device.busy_ns - device.compute_ns - device.exposed_communication_ns, device.idle_ns});
+  }
+
+  void write_incidents() {
+    json_.key("incident_count").value(incidents_.size());
+    json_.key("incidents").array([&] {
+      std::size_t written = 0;
+      for (const JobIncident& group : first_of(incidents_, kMostIncidents)) {
+        Incident incident = *group.incident;
+        const std::string summary = describe_evidence(incident);
+        if (++written > kMostWithEvidence) {
+          incident.events.clear();
+          incident.stack.clear();
+        }
+        json_.object([&] {
+          write_stack_lines(json_.key("stack"), std::exchange(incident.stack, {}));
+          write_incident_json(json_.key("incident"), incident);
+          json_.key("excess").value(describe_excess(incident, "extra", "`"));
+          json_.key("summary").value(summary);
+          json_.key("others").value(group.others.empty() ? "" : format_ranks(group.others));
+          json_.key("others_waited").value(group.others_waited);
+        });
+      }
+    });
+  }
+
+  void write_drawn(const RankDigest& rank) {
+    const bool deep = rank.traces && deep_ranks_++ < kMostDeepRanks;
+    const bool leads = &rank == drawn_.front();
+    write_rank_json(json_, rank, nullptr,
+                    !deep              ? 0
+                    : deep_ranks_ == 1 ? kMostOperators
+                                       : kMostOperators / 8);
+    json_.key("op_names").value(rank.traces ? rank.traces->ops.size() : 0);
+    write_stack_lines(json_.key("stall"), vitals_of(rank).stall.value_or(Stall{}).stacks);
+    json_.key("flames").array([&] {
+      if (deep) write_flame(json_, rank, deep_ranks_ == 1 ? kMostFlameNodes : kMostFlameNodes / 6);
+    });
+
+    std::vector<Recording> read;
+    if (report_.recordings.empty()) read = read_again(rank);
+    const std::span<const Recording> attempts =
+        !report_.recordings.empty()
+            ? report_.recordings[static_cast<std::size_t>(&rank - report_.ranks.data())]
+            : read;
+    // The leading rank gets half of the points.
+    const std::size_t points =
+        drawn_.size() == 1 ? kMostPoints : kMostPoints / 2 / (leads ? 1 : drawn_.size() - 1);
+    json_.key("series").array([&] { write_step_series(json_, report_, rank, attempts, points); });
+    json_.key("memory_curves").array([&] { write_memory_curves(json_, rank.rank, attempts); });
+    json_.key("metric_curves").array([&] {
+      if (has_metrics_) return;
+      write_metric_curves(json_, rank.rank, attempts);
+      has_metrics_ = std::ranges::any_of(attempts, [](const Recording& attempt) {
+        return std::ranges::count(attempt.figures, Figure::Kind::kMetric, &Figure::kind) > 0;
+      });
+    });
+  }
+
+  static std::vector<Recording> read_again(const RankDigest& rank) {
+    std::vector<Recording> recordings = read_rank(rank.source);
+    std::erase_if(recordings, [&](const Recording& recording) {
+      return std::ranges::count(rank.attempts, recording.attempt, &AttemptDigest::attempt) == 0;
+    });
+    return recordings;
+  }
+
+  const Report& report_;
+  JsonWriter& json_;
+  std::vector<JobIncident> incidents_;
+  std::vector<const RankDigest*> drawn_;
+  std::size_t deep_ranks_ = 0;
+  bool has_metrics_ = false;  // They are those of the first rank that has any.
+};
+
+}  // namespace
+
+void write_report_page(const Report& report, Output& output) {
+  write_document({report.paths.front().string() + " · stepscope",
+                  [&](TextLayout& layout) { write_text_report(report, std::nullopt, layout); },
+                  [&](JsonWriter& json) { ReportData(report, json).write(); }, kReportScript, true},
+                 output);
+}
+
+}  // namespace stepscope::html

@@ -1,0 +1,236 @@
+#include "output/json/json_report.hpp"
+
+#include <map>
+
+#include "analysis/report/verdict.hpp"
+#include "base/text.hpp"
+#include "output/json/step_json.hpp"
+#include "output/text/depth_report.hpp"
+#include "output/text/incident_report.hpp"
+#include "output/text/memory_report.hpp"
+#include "output/text/trainings_report.hpp"
+#include "output/words/warnings.hpp"
+
+namespace stepscope {
+namespace {
+
+namespace fact = format::fact;
+
+void write_summary(JsonWriter& json, const Summary& summary) {
+  json.key("step_count").value(summary.step_count);
+  json.key("duration_ns").value(summary.duration_ns);
+  json.key("step_time").object([&] {
+    const auto write = [&](std::string_view key, Nanos StepTime::*figure) {
+      const auto& time = summary.step_time;
+      json.key(key).value(time ? std::optional((*time).*figure) : std::nullopt);
+    };
+    write("median_ns", &StepTime::median_ns);
+    write("mean_ns", &StepTime::mean_ns);
+    write("p99_ns", &StepTime::p99_ns);
+    write("max_ns", &StepTime::max_ns);
+    json.key("clock").value(to_string(summary.timed.clock));
+  });
+  json.key("rates").members(summary.rates());
+  json.key("phases").members(summary.phases);
+  json.key("device_phases");
+  summary.device_phases.empty() ? json.value(std::nullopt) : json.members(summary.device_phases);
+}
+
+void write_loader(JsonWriter& json, const std::optional<LoaderDigest>& loader) {
+  if (!loader) return json.value(std::nullopt);
+  json.object([&] {
+    json.key("workers").value(loader->workers);
+    json.key("fetches").value(loader->fetches);
+    json.key("sample_ns").value(loader->sample_ns);
+    json.key("cpu_fraction").value(loader->cpu_fraction);
+    json.key("busy_fraction").value(loader->busy_fraction);
+  });
+}
+
+// A trace does not say how its job ended.
+void write_state(JsonWriter& json, const RankDigest& rank, const AttemptDigest& attempt) {
+  json.key("state").value(rank.is_traced ? std::nullopt : std::optional(to_string(attempt.state)));
+}
+
+void write_attempt(JsonWriter& json, const RankDigest& rank, const AttemptDigest& attempt) {
+  const Facts& facts = attempt.facts;
+  const std::string devices = facts.text(fact::kDevices).value_or("");
+  json.key("attempt").value(attempt.attempt);
+  json.key("training").value(attempt.training);
+  json.key("host").value(facts.text(fact::kHost));
+  json.key("pid").value(facts.number(fact::kPid));
+  json.key("job_id").value(facts.text(fact::kJobId));
+  json.key("devices").values(devices.empty() ? std::vector<std::string_view>{}
+                                             : split(devices, ','));
+  json.key("first_step").value(attempt.first_step);
+  json.key("last_step").value(attempt.last_step);
+  write_state(json, rank, attempt);
+  write_failure_json(json.key("failure"), attempt);
+  json.key("startup_ns").value(attempt.startup_ns);
+  write_loss_json(json, attempt.loss);
+  json.key("step_count").value(attempt.all.step_count);
+  json.key("steady").object([&] { write_summary(json, attempt.steady); });
+  json.key("setup").members(facts);
+}
+
+void write_steps(JsonWriter& json, const Recording& recording) {
+  const std::string stage = recording.stage();
+  for (const Step& step : recording.steps) {
+    json.object([&] {
+      json.key("step").value(step.step);
+      json.key("attempt").value(recording.attempt);
+      json.key("stage").value(stage);
+      json.key("profiled").value((step.flags & format::kProfiled) != 0);
+      json.key("start_ns").value(step.start_ns);
+      json.key("duration_ns").value(step.duration_ns);
+      write_step_figures(json, recording, step);
+    });
+  }
+}
+
+using Attempts = std::vector<const Recording*>;
+
+// Without `steps`, they are left out.
+void write_rank(JsonWriter& json, const RankDigest& rank, const Attempts* steps, std::size_t top) {
+  json.key("rank").value(rank.rank);
+  json.key("source").value(rank.source);
+  write_state(json, rank, rank.latest());
+  json.key("dropped_events")
+      .value(rank.is_traced ? std::nullopt : std::optional(rank.dropped_events));
+  write_summary(json, rank.all);
+  json.key("warmup").object([&] { write_summary(json, rank.warmup); });
+  json.key("steady").object([&] { write_summary(json, rank.steady); });
+  json.key("attempts").array([&] {
+    for (const auto& attempt : rank.attempts)
+      json.object([&] { write_attempt(json, rank, attempt); });
+  });
+  if (steps != nullptr) {
+    json.key("steps").array([&] {
+      for (const Recording* recording : *steps) write_steps(json, *recording);
+    });
+  }
+  write_recurring_json(json.key("recurring"), rank);
+  write_loader(json.key("loader"), rank.loader);
+  write_memory_json(json.key("memory"), rank);
+  write_depth_json(json, rank, top);
+}
+
+// A rank's parts in all trainings, in their order.
+struct RankHistory {
+  std::vector<const RankDigest*> parts;
+  const RankDigest* judged = nullptr;  // in the report's training, or else in its last
+  Attempts attempts;
+
+  // What was recorded is listed whole. What is judged is of one training.
+  RankDigest joined() const {
+    RankDigest rank = *judged;
+    rank.all = parts.back()->recorded.value_or(rank.all);
+    rank.attempts.clear();
+    rank.windows.clear();
+    rank.dropped_events = 0;
+    for (const RankDigest* part : parts) {
+      std::ranges::copy(part->attempts, std::back_inserter(rank.attempts));
+      std::ranges::copy(part->windows, std::back_inserter(rank.windows));
+      rank.dropped_events += part->dropped_events;
+    }
+    return rank;
+  }
+};
+
+std::map<int, RankHistory> histories_of(const Report& report) {
+  std::map<int, RankHistory> histories;
+  for (const Report* training : report.trainings()) {
+    for (std::size_t i = 0; i < training->ranks.size(); ++i) {
+      RankHistory& history = histories[training->ranks[i].rank];
+      history.judged = history.parts.emplace_back(&training->ranks[i]);
+      if (training->recordings.empty()) continue;
+      for (const Recording& each : training->recordings.at(i)) history.attempts.push_back(&each);
+    }
+  }
+  for (const RankDigest& rank : report.ranks) histories[rank.rank].judged = &rank;
+  return histories;
+}
+
+void write_history(JsonWriter& json, const RankHistory& history, bool per_step, std::size_t top) {
+  const Attempts* steps = per_step ? &history.attempts : nullptr;
+  if (history.parts.size() == 1) return write_rank(json, *history.judged, steps, top);
+  RankDigest rank = history.joined();
+  // Their pauses would count as the judged training's.
+  for (AttemptDigest& attempt : rank.attempts) {
+    if (attempt.training != history.judged->latest().training) attempt.history = {};
+  }
+  write_rank(json, rank, steps, top);
+}
+
+}  // namespace
+
+void write_rank_json(JsonWriter& json, const RankDigest& rank,
+                     const std::vector<Recording>* recordings, std::size_t top) {
+  Attempts steps;
+  if (recordings != nullptr) {
+    for (const Recording& each : *recordings) steps.push_back(&each);
+  }
+  write_rank(json, rank, recordings != nullptr ? &steps : nullptr, top);
+}
+
+void write_finding_json(JsonWriter& json, const Finding& finding) {
+  json.key("kind").value(finding.kind);
+  json.key("ranks").values(finding.ranks);
+  json.key("phase").value(finding.phase.empty() ? std::nullopt : std::optional(finding.phase));
+  json.key("cost_fraction").value(finding.cost_fraction);
+  json.key("from_step").value(finding.from_step);
+  json.key("message").value(finding.message);
+  json.key("advice").value(finding.advice);
+}
+
+void write_failure_json(JsonWriter& json, const AttemptDigest& attempt) {
+  const auto& failure = attempt.failure;
+  if (!failure) return json.value(std::nullopt);
+  json.object([&] {
+    json.key("kind").value(failure->kind);
+    json.key("step").value(failure->step);
+    json.key("phase").value(failure->phase);
+    json.key("message").value(failure->message);
+    json.key("signal").value(failure->signal);
+    write_out_of_memory_json(json.key("out_of_memory"), attempt.out_of_memory);
+  });
+}
+
+void write_diagnosis_json(JsonWriter& json, const Report& report) {
+  const bool known = !report.is_traced();
+  json.key("state").value(known ? std::optional(to_string(report.diagnosis.state)) : std::nullopt);
+  json.key("suspects").values(report.diagnosis.suspects);
+  json.key("diagnosis").value(known ? std::optional(describe_state(report)) : std::nullopt);
+}
+
+void write_json_report(const Report& report, bool per_step, std::size_t top, Output& output) {
+  constexpr int kLevelsDownToAStep = 4;
+  JsonWriter json(output, kLevelsDownToAStep);
+  json.object([&] {
+    json.key("schema").value(kJsonSchema);
+    json.key("verdict").value(report.verdict);
+    json.key("findings").array([&] {
+      for (const auto& finding : report.findings)
+        json.object([&] { write_finding_json(json, finding); });
+    });
+    json.key("hints").values(report.hints);
+    json.key("warnings").array([&] {
+      for (const Warning& warning : report.warnings) json.value(describe(warning));
+    });
+    json.key("missing_ranks").values(report.missing_ranks);
+    write_diagnosis_json(json, report);
+    write_restarts_json(json.key("restarts"), report.restarts);
+    json.key("incidents").array([&] {
+      for (const Incident& incident : report.incidents) write_incident_json(json, incident);
+    });
+    json.key("training").value(report.training);
+    write_trainings_json(json.key("trainings"), report);
+    json.key("ranks").array([&] {
+      for (const auto& entry : histories_of(report))
+        json.object(
+            [&] { write_history(json, entry.second, per_step, top == 0 ? SIZE_MAX : top); });
+    });
+  });
+}
+
+}  // namespace stepscope

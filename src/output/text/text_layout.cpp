@@ -1,0 +1,80 @@
+#include "output/text/text_layout.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/text.hpp"
+
+namespace stepscope {
+
+void TextLayout::line(std::string_view text, Tone tone) {
+  constexpr std::array kCodes = {"", "1", "1;32", "1;33"};
+  text = text.substr(0, text.find_last_not_of(' ') + 1);
+  if (style_.colour && tone != Tone::kPlain) {
+    output_.print("\x1b[{}m{}\x1b[0m\n", kCodes.at(static_cast<std::size_t>(tone)), text);
+  } else {
+    output_.print("{}\n", text);
+  }
+}
+
+void TextLayout::paragraph(std::string_view label, std::string_view text, Tone tone) {
+  if (paragraphs_) return paragraphs_(label, text, tone);
+  const std::string safe = printable(text);
+  const std::size_t indent = character_count(label);
+  std::string row(label);
+  std::size_t used = indent;
+  for (const std::string_view word : split(safe, ' ')) {
+    const std::size_t length = character_count(word);
+    if (used > indent && used + length > style_.width) {
+      line(row, tone);
+      row.assign(used = indent, ' ');
+    }
+    row.append(word).push_back(' ');
+    used += length + 1;
+  }
+  line(row, tone);
+}
+
+void TextLayout::unwrapped(std::string_view text) { line(printable(text), Tone::kPlain); }
+
+void TextLayout::table(std::vector<Row> rows, std::string_view alignment) {
+  std::vector<std::size_t> widths;
+  for (Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      row[i] = printable(row[i]);
+      widths[i] = std::max(widths[i], character_count(row[i]));
+    }
+  }
+  for (const Row& row : rows) {
+    std::string text;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - character_count(row[i]), ' ');
+      const bool left = i < alignment.size() && alignment[i] == 'l';
+      text.append(left ? row[i] : padding).append(left ? padding : row[i]).append("  ");
+    }
+    line(text, &row == rows.data() ? Tone::kStrong : Tone::kPlain);
+  }
+}
+
+std::string TextLayout::bar(double fraction) {
+  constexpr int kCells = 30;
+  constexpr std::array kEighths = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
+  const auto eighths =
+      static_cast<std::size_t>(std::lround(std::clamp(fraction, 0.0, 1.0) * kCells * 8));
+  std::string text;
+  for (std::size_t cell = 0; cell < eighths / 8; ++cell) text += "█";
+  return text + kEighths.at(eighths % 8);
+}
+
+std::string TextLayout::shorten(std::string_view name, std::size_t characters) {
+  std::string text = printable(name);
+  if (character_count(text) <= characters) return text;
+  // A character counts by its first byte, so this never stops inside one.
+  std::size_t end = 0;
+  while (character_count(std::string_view(text).substr(0, end + 1)) < characters) ++end;
+  return text.substr(0, end) + "…";
+}
+
+}  // namespace stepscope

@@ -1,0 +1,163 @@
+"""Slow steps of real loops. The C++ tests have the rules, on a scripted clock."""
+
+import gc
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from models import sgd, update
+from support import TRAINING, cli, execute, one_line, only_rank, record, report, spans, windows
+from torch import nn
+
+import stepscope as ss
+
+
+def long_incidents(least_ns=0.2e9):
+    """A busy machine adds short ones of its own."""
+    found = report()["incidents"]
+    return [(each["step"], each["cause"]) for each in found if each["excess_ns"] > least_ns]
+
+
+def test_a_slow_steps_timeline_outlasts_the_ring():
+    def pause(phase, _):
+        if phase == "start" and step == 137:
+            time.sleep(0.3)
+
+    with ss.Run("run") as run:
+        gc.callbacks.append(pause)
+        for step in range(70_000):
+            with run.phase("forward"):
+                if step == 137:
+                    gc.collect(0)
+            run.step()
+        gc.callbacks.remove(pause)
+    assert long_incidents(0.29e9) == [(137, "gc")]
+    cli("export", "run", "-o", "trace.json", "--steps", "130:140")
+    kept = [span for span in spans("trace.json", "user_annotation") if "#" not in span["name"]]
+    assert [span["name"] for span in kept] == ["forward", "forward", "gc", "forward"]
+
+
+def test_a_longer_sequence_is_more_work_though_nobody_said_so():
+    class Slow(nn.Linear):
+        def forward(self, batch):
+            time.sleep(0.002 * batch.shape[1] + 0.3 * bool(batch[0, 0, 0]))
+            return super().forward(batch)
+
+    batches = [torch.zeros(2, 150 if step == 10 else 2, 3) for step in range(30)]
+    batches[20] += 1
+    model = Slow(3, 1)
+    optimizer = sgd(model)
+    with ss.Run("run", step_on="optimizer"):
+        for batch in torch.utils.data.DataLoader(batches, batch_size=None):
+            model(batch).sum().backward()
+            optimizer.step()
+    assert long_incidents() == [(20, "forward")]
+
+
+def test_a_graph_that_is_kept_keeps_no_hook_of_ours(monkeypatch):
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    weight = torch.ones(3, requires_grad=True)
+    loss = weight.square().sum()
+    with ss.Run("run"):
+        for _ in range(3):
+            loss.backward(retain_graph=True)
+    assert len(loss.grad_fn.register_prehook(print).hooks_dict_ref()) == 1
+    assert weight.grad.tolist() == [6, 6, 6]
+
+
+class Twice(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.sum(), 2 * x.sum()
+
+    @staticmethod
+    def backward(_, first, second):
+        return (first + 2 * second).expand(3)
+
+
+ROOTS = {
+    "built in": lambda x: (2 * x).sum(),
+    "a function's second output": lambda x: Twice.apply(x)[1],
+    "an operator's second output": lambda x: (2 * x).sum().expand(2).unbind()[1],
+}
+
+
+@pytest.mark.parametrize("keeps_graph", [False, True])
+@pytest.mark.parametrize("root", ROOTS.values(), ids=ROOTS)
+def test_a_wait_after_the_graph_is_seen_whatever_its_root(monkeypatch, root, keeps_graph):
+    def wait_at_the_end(_):
+        engine = torch.autograd.Variable._execution_engine
+        engine.queue_callback(lambda: seen.extend(cli("status", "run").stdout.splitlines()[-1:]))
+
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    weight, seen = torch.ones(3, requires_grad=True), []
+    weight.register_hook(wait_at_the_end)
+    with ss.Run("run"):
+        loss = root(weight)
+        loss.backward(retain_graph=keeps_graph)
+    assert "backward, waiting" in seen[0]
+    assert (weight.grad.tolist(), loss._backward_hooks) == ([2, 2, 2], None)
+
+
+RECURRING = """
+    import itertools, time
+    calls = itertools.count()
+    def hiccups(model):
+        model.register_forward_pre_hook(lambda *_: time.sleep(0.25 * (next(calls) % 10 == 9)))
+        return model
+    train(70, hiccups)
+"""
+
+
+def test_slow_steps_that_recur_get_a_window(script):
+    cli("doctor", "--build")
+    result = record("python", script(TRAINING, RECURRING))
+    assert "warning" not in result.stderr
+    ((first, last),) = windows()
+    assert any(step % 10 == 9 for step in range(first, last + 1))
+    assert only_rank()["windows"][0]["engine"] == "native"
+    assert only_rank()["op_calls"] > 0
+    assert [step for step, _ in long_incidents()] == list(range(9, 70, 10))
+    assert one_line(result.stderr).startswith(("7 slow", "8 slow", "9 slow"))
+
+
+@pytest.mark.parametrize("why_not", ["flag", "no bridge"])
+def test_no_window_opens_by_itself(script, tmp_path, why_not):
+    cli("doctor", "--build")
+    flags = ["--no-auto-capture"] if why_not == "flag" else []
+    cache = {} if flags else {"STEPSCOPE_CACHE": str(tmp_path / "cache")}
+    result = record(*flags, "python", script(TRAINING, RECURRING), env=cache)
+    assert windows() == []
+    assert "warning" not in result.stderr
+    assert list(tmp_path.glob("cache/*")) == []
+
+
+def test_an_automatic_window_gives_way_to_a_planned_one(capfd):
+    model = nn.Linear(3, 1)
+    optimizer = sgd(model)
+    planned = ss.ProfilerObserver(ss.step_range(26, 28), engine="native")
+    with ss.Run("run", observers=[planned], step_on="optimizer"):
+        for step in range(32):
+            time.sleep(0.1 * (step in {10, 14, 20}))
+            update(model, optimizer)
+    assert windows() == [(21, 24), (26, 27)]
+    assert "warning" not in capfd.readouterr().err
+
+
+def test_waits_are_seen_in_real_jobs_of_several_kinds():
+    execute(
+        "torchrun",
+        "--standalone",
+        "--nproc-per-node=2",
+        Path(__file__).parents[1] / "waiting_job.py",
+    )
+    for kind in ("compiled", "recomputing"):
+        (finding,) = [each for each in report(kind)["findings"] if each["kind"] == "straggler"]
+        assert (finding["ranks"], finding["phase"]) == ([0], "augment")
+    found = report("pipeline")
+    assert found["findings"] == []
+    assert any(hint.startswith("Cannot tell whether a rank straggles") for hint in found["hints"])
+    assert found["ranks"][1]["attempts"][0]["setup"]["pipeline_parallel"] == "1/2"
