@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "base/clock.hpp"
-#include "format/phases.hpp"
+#include "base/phases.hpp"
 
 namespace stepscope::format {
 

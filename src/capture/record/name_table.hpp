@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "format/phases.hpp"
+#include "base/phases.hpp"
 
 namespace stepscope {
 

@@ -6,34 +6,9 @@
 #include <vector>
 
 #include "base/arithmetic.hpp"
-#include "base/text_index.hpp"
+#include "base/text_ids.hpp"
 
 namespace stepscope {
-
-// Numbers texts from 0, in the order in which they first come.
-class TextIds {
- public:
-  TextIds() = default;
-  TextIds(const TextIds&) = delete;
-  TextIds& operator=(const TextIds&) = delete;
-
-  std::uint32_t id_of(std::string_view text) {
-    const std::uint32_t known = ids_.find(text);
-    return known != TextIndex::kAbsent ? known : add(text);
-  }
-
-  const std::string& operator[](std::uint32_t id) const { return *texts_[id]; }
-  std::uint32_t size() const { return static_cast<std::uint32_t>(texts_.size()); }
-
- private:
-  [[gnu::noinline]] std::uint32_t add(std::string_view text) {
-    texts_.push_back(&ids_.add(text, size()));
-    return size() - 1;
-  }
-
-  TextIndex ids_;
-  std::vector<const std::string*> texts_;
-};
 
 // Counts calls and their time by the id of a name.
 template <typename Total>

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/phases.hpp"
 #include "base/text.hpp"
-#include "format/phases.hpp"
 
 namespace stepscope {
 
