@@ -179,13 +179,15 @@ class Capturer {
 void add_capture(CLI::App& app) {
   auto options = std::make_shared<CaptureOptions>();
   CLI::App* command =
-      app.add_subcommand("capture", "Record the operators of a few steps of a running job");
-  command->add_option("DIR", options->paths, "A run (default: the latest)")->expected(0, 1);
-  command->add_option("--count", options->count, "The number of steps")
+      app.add_subcommand("capture", "Profile the operators in the next few steps of a running job");
+  command->add_option("DIR", options->paths, "The run directory (default: the latest run)")
+      ->expected(0, 1);
+  command->add_option("--count", options->count, "How many steps to profile")
       ->type_name("N")
       ->required()
       ->check(CLI::Range(std::int64_t{1}, format::kMostCapturedSteps).description(""));
-  command->add_option("--ranks", options->ranks, "Only these ranks, as in 0,3")->type_name("LIST");
+  command->add_option("--ranks", options->ranks, "Profile only these ranks, such as 0,3")
+      ->type_name("LIST");
   add_hang_after_option(*command, options->hang_timeout.exactly, "10");
   command->footer("Example:\n  stepscope capture runs/a --count 3 --ranks 0,5");
   command->callback([options] { Capturer(*options).capture(); });

@@ -18,7 +18,8 @@ inline constexpr int kExitBadInput = 2;
 inline constexpr std::array kStepOnChoices = {"optimizer", "batch", "call"};
 
 inline CLI::Option* add_top_option(CLI::App& command, int& top) {
-  return command.add_option("--top", top, "Rows in a list (default 10, 0 for all)")
+  return command
+      .add_option("--top", top, "Show at most N rows in each list (default 10, 0 for all)")
       ->type_name("N")
       ->check(CLI::Range(0, 1 << 30).description(""));
 }
@@ -35,8 +36,8 @@ inline CLI::Option* add_hang_after_option(CLI::App& command, std::optional<Nanos
   };
   return command
       .add_option_function<std::string>("--hang-after", take,
-                                        "A rank is hung after standing still so long (default " +
-                                            otherwise + ", more for long steps)")
+                                        "Seconds without progress that count as a hang (default " +
+                                            otherwise + ", or more if steps are long)")
       ->type_name("SECONDS");
 }
 

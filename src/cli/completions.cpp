@@ -82,7 +82,8 @@ void write_fish(const CLI::App& app, Output& output) {
 
 void add_completions(CLI::App& app) {
   auto shell = std::make_shared<std::string>();
-  CLI::App* command = app.add_subcommand("completions", "Print a shell's completion script");
+  CLI::App* command =
+      app.add_subcommand("completions", "Print a tab completion script for your shell");
   command->add_option("SHELL", *shell, "bash, zsh or fish")
       ->required()
       ->check(

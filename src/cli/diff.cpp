@@ -65,15 +65,20 @@ void diff(const DiffOptions& options) {
 
 void add_diff(CLI::App& app) {
   auto options = std::make_shared<DiffOptions>();
-  CLI::App* command = app.add_subcommand("diff", "Say what changed from A to B, beyond noise");
-  command->add_option("A", options->paths.a, "A run, a folder of repeated runs, or traces")
+  CLI::App* command = app.add_subcommand("diff", "Compare two runs, allowing for timing noise");
+  command
+      ->add_option("A", options->paths.a,
+                   "The baseline: a run, a folder of repeated runs, or traces")
       ->required();
-  command->add_option("B", options->paths.b, "The same, after the change")->required();
-  command->add_flag("--json", options->json, "Print JSON");
+  command
+      ->add_option("B", options->paths.b,
+                   "What to compare with the baseline, in any of those forms")
+      ->required();
+  command->add_flag("--json", options->json, "Print JSON instead of text");
   add_html_option(*command, options->html);
   command
       ->add_option("--fail-above", options->fail_above,
-                   "Exit with 1 if B is slower by more, or a side failed")
+                   "Exit with 1 if B is more than PERCENT slower, or if a run failed")
       ->type_name("PERCENT");
   add_top_option(*command, options->top);
   command->footer("Example:\n  stepscope diff runs/main runs/branch --fail-above 10");

@@ -57,8 +57,8 @@ void digest_share(const std::vector<std::string>& paths) {
 void add_digest(CLI::App& app) {
   auto paths = std::make_shared<std::vector<std::string>>();
   CLI::App* command = app.add_subcommand(
-      "digest", "Store this task's share of the digests that make later reports fast");
-  command->add_option("PATH", *paths, "Trace files, folders of them, or a run")->required();
+      "digest", "Summarise traces ahead of time, so that reports on them are fast");
+  command->add_option("PATH", *paths, "Trace files, folders of traces, or a run")->required();
   command->footer(
       "Example:\n  srun -n 64 stepscope digest traces/\n"
       "  torchrun --nproc-per-node 8 --no-python stepscope digest traces/\n"

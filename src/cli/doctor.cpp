@@ -138,16 +138,17 @@ void doctor(bool build) {
 }  // namespace
 
 void add_doctor(CLI::App& app) {
-  CLI::App* command = app.add_subcommand("doctor", "Say what works here, and how to mend the rest");
+  CLI::App* command =
+      app.add_subcommand("doctor", "Check that this machine is ready for recording");
   CLI::Option* build = command->add_flag("--build")->description(
-      "Compile the bridge that the native engine needs for this torch");
+      "Also compile the native engine's operator recorder for this torch");
   CLI::Option* device =
       command->add_flag("--device")
           ->excludes(build)
           ->description(
-              "Train tiny jobs on the accelerator, and check what is recorded (about a minute)");
-  const CLI::Option* json =
-      command->add_flag("--json")->needs(device)->description("Print those checks as JSON");
+              "Train tiny jobs on the accelerator and check their recordings (about a minute)");
+  const CLI::Option* json = command->add_flag("--json")->needs(device)->description(
+      "Print the results of --device as JSON");
   command->footer("Example:\n  stepscope doctor --build\n  stepscope doctor --device");
   command->callback([=] {
     device->count() > 0 ? examine_device(json->count() > 0) : doctor(build->count() > 0);

@@ -90,16 +90,17 @@ void export_run(const ExportOptions& options) {
 
 void add_export(CLI::App& app) {
   auto options = std::make_shared<ExportOptions>();
-  CLI::App* command =
-      app.add_subcommand("export", "Write all ranks as one Chrome trace, or as CSV");
+  CLI::App* command = app.add_subcommand(
+      "export", "Export all ranks as one Chrome trace for Perfetto, or the steps as CSV");
   command->add_option("PATH", options->paths,
-                      "A run, trace files or folders of them (default: the latest run)");
-  command->add_option("-o,--output", options->file, "A .json, .json.gz or .csv file")
+                      "A run, trace files or folders of traces (default: the latest run)");
+  command->add_option("-o,--output", options->file, "The file to write: .json, .json.gz or .csv")
       ->type_name("FILE")
       ->required();
-  command->add_option("--steps", options->steps, "Only the steps from START to END-1")
+  command->add_option("--steps", options->steps, "Export only steps START to END-1")
       ->type_name("START:END");
-  command->add_option("--ranks", options->ranks, "Only these ranks, as in 0,3")->type_name("LIST");
+  command->add_option("--ranks", options->ranks, "Export only these ranks, such as 0,3")
+      ->type_name("LIST");
   command->footer("Example:\n  stepscope export runs/a -o trace.json.gz --steps 100:110");
   command->callback([options] { export_run(*options); });
 }

@@ -16,7 +16,7 @@ inline void add_html_option(CLI::App& command, std::string& file) {
                ? "it takes the name of a file to write, as in --html report.html"
                : "";
   };
-  command.add_option("--html", file, "Also write one page that opens offline")
+  command.add_option("--html", file, "Also write a self-contained HTML report")
       ->type_name("FILE")
       ->check(check);
 }

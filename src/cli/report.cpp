@@ -43,15 +43,15 @@ void report(const ReportOptions& options, bool top_is_given) {
 
 void add_report(CLI::App& app) {
   auto options = std::make_shared<ReportOptions>();
-  CLI::App* command = app.add_subcommand("report", "Say where the time went, and what to fix");
+  CLI::App* command = app.add_subcommand("report", "Show where the time went and what to fix");
   command->add_option("PATH", options->paths,
-                      "A run, trace files or folders of them (default: the latest run)");
-  command->add_flag("--json", options->json, "Print JSON");
+                      "A run, trace files or folders of traces (default: the latest run)");
+  command->add_flag("--json", options->json, "Print JSON instead of text");
   add_html_option(*command, options->html);
   command->add_flag("--per-step", options->per_step, "List every step");
   command
       ->add_option("--training", options->training,
-                   "Which of a run's trainings to judge, from 0 (default: the last)")
+                   "Report on training N of a sweep or rerun, from 0 (default: the last)")
       ->type_name("N");
   const CLI::Option* top = add_top_option(*command, options->top);
   command->footer(

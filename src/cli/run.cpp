@@ -158,40 +158,43 @@ std::vector<std::string> take_command(std::vector<std::string>& arguments) {
 void add_run(CLI::App& app, std::vector<std::string> command_words) {
   auto options = std::make_shared<LaunchOptions>();
   options->command = std::move(command_words);
-  CLI::App* command = app.add_subcommand("run", "Run a command and record the training in it");
+  CLI::App* command = app.add_subcommand("run", "Run a command and record its training steps");
   command
-      ->add_option("-o,--output", options->dir, "The run directory (default: in stepscope-runs/)")
+      ->add_option("-o,--output", options->dir,
+                   "Record into DIR (default: a new folder in stepscope-runs/)")
       ->type_name("DIR");
   command
-      ->add_option("--step-on", options->step_on,
-                   "What ends a step: optimizer (default), batch, or call of stepscope.step()")
+      ->add_option(
+          "--step-on", options->step_on,
+          "What ends a step: optimizer (default), batch, or call, which means stepscope.step()")
       ->type_name("WHAT")
       ->check(CLI::IsMember(std::vector<std::string>(kStepOnChoices.begin(), kStepOnChoices.end()))
                   .description(""));
-  command->add_option("--first-step", options->first_step, "The first step's number (default 0)")
+  command
+      ->add_option("--first-step", options->first_step,
+                   "Number the steps from N, for a resumed job (default 0)")
       ->type_name("N")
       ->check(CLI::Range(std::int64_t{0}, std::int64_t{1} << 62).description(""));
   CLI::Option* schedule =
       command
           ->add_option("--schedule", options->schedule,
-                       "Record operators, as in wait=2,warmup=1,active=3,repeat=5")
+                       "Profile operators on a schedule, such as wait=2,warmup=1,active=3,repeat=5")
           ->type_name("CYCLES");
-  CLI::Option* steps = command
-                           ->add_option("--steps", options->schedule,
-                                        "Record operators in the steps from START to END-1")
-                           ->type_name("START:END")
-                           ->excludes(schedule);
-  CLI::Option* ranks =
-      command
-          ->add_option("--ranks", options->ranks, "Record operators only on these ranks, as in 0,3")
-          ->type_name("LIST");
+  CLI::Option* steps =
+      command->add_option("--steps", options->schedule, "Profile operators in steps START to END-1")
+          ->type_name("START:END")
+          ->excludes(schedule);
+  CLI::Option* ranks = command
+                           ->add_option("--ranks", options->ranks,
+                                        "Profile operators only on these ranks, such as 0,3")
+                           ->type_name("LIST");
   command
       ->add_option("--tensorboard", options->tensorboard,
-                   "Write curves of timings, memory and metrics")
+                   "Write timings, memory and metrics to DIR for TensorBoard")
       ->type_name("DIR");
   command->add_flag("--no-auto-capture", options->no_auto_capture,
-                    "Open no window when slow steps recur");
-  command->add_option("COMMAND", "The command, with its own arguments")->type_name("...");
+                    "Do not profile operators automatically after repeated slow steps");
+  command->add_option("COMMAND", "The training command and its arguments")->type_name("...");
   command->footer(
       "Examples:\n  stepscope run python train.py --epochs 3\n"
       "  stepscope run --steps 10:13 python train.py\n"

@@ -72,10 +72,11 @@ void status(const StatusOptions& options) {
 void add_status(CLI::App& app) {
   auto options = std::make_shared<StatusOptions>();
   CLI::App* command =
-      app.add_subcommand("status", "Say what each rank is doing, or was doing when it died");
-  command->add_option("DIR", options->paths, "A run (default: the latest)")->expected(0, 1);
-  command->add_flag("--json", options->json, "Print JSON");
-  command->add_flag("--watch", options->watch, "Redraw each second, until the job ends");
+      app.add_subcommand("status", "Show what each rank is doing, or was doing when it died");
+  command->add_option("DIR", options->paths, "The run directory (default: the latest run)")
+      ->expected(0, 1);
+  command->add_flag("--json", options->json, "Print JSON instead of text");
+  command->add_flag("--watch", options->watch, "Refresh every second until the job ends");
   add_hang_after_option(*command, options->hang_timeout.exactly, "60");
   add_top_option(*command, options->top);
   command->footer(
