@@ -1,6 +1,7 @@
 """Runs each command in the docs as it stands, beside the files that it takes for granted."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -39,7 +40,8 @@ def _surroundings(script, monkeypatch):
 @pytest.mark.parametrize("line", RECORDING)
 def test_recording(line):
     execute("sh", "-c", line)
-    ranks = report("runs/a" if "-o runs/a" in line else "stepscope-runs")["ranks"]
+    output = re.search(r" -o (\S+)", line)
+    ranks = report(output[1] if output else "stepscope-runs")["ranks"]
     assert len(ranks) == (8 if "torchrun" in line else 2 if "srun" in line else 1)
     assert {rank["step_count"] for rank in ranks} == {100 if "examples" in line else 32}
     expected = 5 if "repeat=5" in line else 1 if "--steps" in line else 0
