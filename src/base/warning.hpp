@@ -45,6 +45,13 @@ struct Warning {
     kAnotherProcess,    // wrote `file` than the trace `text`
     kTracesFarApart,    // those of `ranks` from that of the rank `count`
     kTraceWithoutRank,  // `file` is truncated
+    // Of the side `file` of a diff
+    kNothingToCompare,  // `text` is "operators" or "kernels"
+    kAllStepsProfiled,
+    kStillRunning,
+    kStragglerCompared,  // the rank `count`
+    kLastTrainingCompared,
+    kAttemptsCompared,
   };
 
   Kind kind = Kind::kRecorded;

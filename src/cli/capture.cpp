@@ -4,7 +4,6 @@
 #include <memory>
 #include <thread>
 
-#include "analysis/report/verdict.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -13,6 +12,7 @@
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
 #include "format/capture_files.hpp"
+#include "output/words/job_state.hpp"
 
 namespace stepscope::cli {
 namespace {

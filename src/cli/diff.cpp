@@ -10,7 +10,8 @@
 #include "cli/progress_bar.hpp"
 #include "cli/terminal.hpp"
 #include "output/html/pages.hpp"
-#include "output/text/diff_report.hpp"
+#include "output/json/diff_json.hpp"
+#include "output/text/diff_text.hpp"
 #include "output/text/text_report.hpp"
 
 namespace stepscope::cli {

@@ -5,7 +5,8 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
-#include "output/text/status_report.hpp"
+#include "output/json/status_json.hpp"
+#include "output/text/status_text.hpp"
 #include "output/text/text_report.hpp"
 
 namespace stepscope::cli {

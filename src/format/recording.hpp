@@ -14,12 +14,14 @@
 
 namespace stepscope {
 
-enum class State { kFinished, kRunning, kHung, kUnreachable, kKilled, kFailed };  // by urgency
+// By urgency. A trace does not say how its job ended, so its state is unknown.
+enum class State { kUnknown, kFinished, kRunning, kHung, kUnreachable, kKilled, kFailed };
 
 inline bool is_living(State state) { return state == State::kRunning || state == State::kHung; }
 
 inline std::string_view to_string(State state) {
-  constexpr std::array kNames = {"finished", "running", "hung", "unreachable", "killed", "failed"};
+  constexpr std::array kNames = {"unknown",     "finished", "running", "hung",
+                                 "unreachable", "killed",   "failed"};
   return kNames.at(static_cast<std::size_t>(state));
 }
 

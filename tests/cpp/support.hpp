@@ -11,6 +11,8 @@
 #include "base/output.hpp"
 #include "capture/session/session.hpp"
 #include "format/reader.hpp"
+#include "output/words/findings.hpp"
+#include "output/words/verdict.hpp"
 #include "output/words/warnings.hpp"
 
 namespace stepscope::test {
@@ -49,6 +51,12 @@ inline std::vector<std::string> sentences(const std::vector<Warning>& warnings) 
   std::vector<std::string> all(warnings.size());
   std::ranges::transform(warnings, all.begin(), [](const Warning& each) { return describe(each); });
   return all;
+}
+
+inline std::string verdict_of(const Report& report) { return describe_verdict(report).message; }
+
+inline FindingWords first_finding(const Report& report) {
+  return describe(report.findings.at(0), report);
 }
 
 inline PhaseMap phases_of(const Recording& recording, std::size_t step) {

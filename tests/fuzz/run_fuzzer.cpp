@@ -16,8 +16,10 @@
 #include "format/records.hpp"
 #include "fuzzing.hpp"
 #include "output/html/pages.hpp"
-#include "output/text/diff_report.hpp"
-#include "output/text/status_report.hpp"
+#include "output/json/diff_json.hpp"
+#include "output/json/status_json.hpp"
+#include "output/text/diff_text.hpp"
+#include "output/text/status_text.hpp"
 
 namespace stepscope::fuzz {
 namespace {

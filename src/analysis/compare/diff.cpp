@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/units.hpp"
+#include "stepscope/error.hpp"
 
 namespace stepscope {
 namespace {
@@ -62,9 +62,9 @@ bool compare_phases(const DiffSide& a, const DiffSide& b, Diff& diff) {
 bool compare_ops(const DiffSide::OpRates& a, const DiffSide::OpRates& b, bool are_kernels,
                  double step_ns, Diff& diff) {
   if (a.empty() != b.empty()) {
-    diff.warnings.push_back(fmt::format("{} are not compared: {} has none recorded",
-                                        are_kernels ? "kernels" : "operators",
-                                        a.empty() ? diff.paths.a : diff.paths.b));
+    diff.warnings.push_back({Warning::Kind::kNothingToCompare,
+                             a.empty() ? diff.paths.a : diff.paths.b,
+                             are_kernels ? "kernels" : "operators"});
     return false;
   }
   std::map<std::string_view, Sides<OpRate>> both;
@@ -115,10 +115,8 @@ Diff compare(const Sides<fs::path>& paths, const DigestOptions& options) {
   diff.units_per_step = {units_of(a), units_of(b)};
   diff.failures = {a.failures(), b.failures()};
   diff.setup_changes = compare_setups(a, b);
-  for (const DiffSide* side : {&a, &b}) {
-    std::ranges::move(side->input_warnings(), std::back_inserter(diff.input_warnings));
+  for (const DiffSide* side : {&a, &b})
     std::ranges::move(side->warnings(), std::back_inserter(diff.warnings));
-  }
 
   const double step_ns = judge_times(times.a, times.a, false).a_ns;
   bool work_changed = compare_phases(a, b, diff);
@@ -130,17 +128,11 @@ Diff compare(const Sides<fs::path>& paths, const DigestOptions& options) {
   const Sides<CpuUse> cpu{a.cpu_per_step().per(diff.units_per_step.a),
                           b.cpu_per_step().per(diff.units_per_step.b)};
   diff.step_time = judge_times(times.a, times.b, work_changed, cpu.a, cpu.b);
-  if (cpu.a.is_contended() || cpu.b.is_contended()) {
-    diff.warnings.push_back(fmt::format(
-        "the machine was busy: training waited for a free core for {} of the time in A, and {} in "
-        "B",
-        format_percent(cpu.a.core_wait_share()), format_percent(cpu.b.core_wait_share())));
-  }
-
+  if (cpu.a.is_contended() || cpu.b.is_contended())
+    diff.core_wait_shares = {cpu.a.core_wait_share(), cpu.b.core_wait_share()};
   if (a.is_profiled() != b.is_profiled()) {
     diff.warnings.push_back(
-        fmt::format("all steps of {} were profiled, which slows them, and the other's were not",
-                    a.is_profiled() ? diff.paths.a : diff.paths.b));
+        {Warning::Kind::kAllStepsProfiled, a.is_profiled() ? diff.paths.a : diff.paths.b});
   }
   return diff;
 }

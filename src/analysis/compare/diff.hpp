@@ -43,13 +43,13 @@ struct Diff {
   std::string unit;  // "step", or a kind of work that both sides have
   Sides<double> units_per_step;
 
-  Sides<std::vector<FailedRun>> failures;
+  Sides<std::vector<Report>> failures;  // runs that failed, were killed, hang or are out of reach
   TimeChange step_time;
   std::vector<SetupChange> setup_changes;
   std::vector<PhaseChange> phases;
   std::vector<OpChange> ops;  // those that came, went or changed; the largest change first
-  std::vector<Warning> input_warnings;
-  std::vector<std::string> warnings;
+  std::vector<Warning> warnings;
+  std::optional<Sides<double>> core_wait_shares;  // only if the machine was busy
 
   bool has_failure() const { return !failures.a.empty() || !failures.b.empty(); }
 };

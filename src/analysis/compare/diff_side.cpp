@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "analysis/report/verdict.hpp"
 #include "base/arithmetic.hpp"
 #include "base/units.hpp"
 
@@ -64,13 +63,10 @@ bool is_incidental(std::string_view key) {
          key.starts_with(fact::kAfterSteps);
 }
 
-bool has_failed(const Report& report) {
-  return !report.is_traced() && report.diagnosis.state > State::kRunning;
-}
+bool has_failed(const Report& report) { return report.diagnosis.state > State::kRunning; }
 
 const Finding* straggler_in(const Report& report) {
-  const auto found = std::ranges::find(report.findings, "straggler", &Finding::kind);
-  return found != report.findings.end() && !report.is_traced() ? &*found : nullptr;
+  return report.has_step_logs() ? report.finding<rules::Straggler>() : nullptr;
 }
 
 // Those that wait for a straggler are as slow as it is, but their phases do not say why.
@@ -89,9 +85,10 @@ DiffSide::DiffSide(const fs::path& path, const DigestOptions& options) {
     const RankDigest* slowest = &pacing_rank(report);
     const Summary& own = shown_summary(*slowest);
     if (own.timed.ns == 0) {
-      throw Error(fmt::format("{0} has no step to compare{1}. `stepscope report {0}` says more.",
-                              run.string(),
-                              has_failed(report) ? ": " + describe_state(report) : ""));
+      throw Error(fmt::format(
+          "{0} has no step to compare{1}. `stepscope report {0}` says more.", run.string(),
+          has_failed(report) ? fmt::format(" (state: {})", to_string(report.diagnosis.state))
+                             : ""));
     }
     step_count_ += steps_in(*slowest, own.timed.count);
     summary_.step_count += own.step_count;
@@ -118,12 +115,12 @@ std::vector<StepTimes> DiffSide::step_times(std::string_view work) const {
       runs.push_back({static_cast<double>(rank.all.duration_ns) / steps_in(rank, 0)});
       continue;
     }
-    const bool takes_all = rank.is_traced || rank.steady.step_count == 0;
+    const bool takes_all = !rank.has_step_log || rank.steady.step_count == 0;
     for (const Recording& attempt : attempts) {
-      if (rank.is_traced || &attempt == attempts.data()) runs.emplace_back();
+      if (!rank.has_step_log || &attempt == attempts.data()) runs.emplace_back();
       add_step_times(attempt,
                      takes_all ? StepParts{{}, attempt.steps} : part_steps(attempt, attempts), work,
-                     !rank.is_traced, runs.back());
+                     rank.has_step_log, runs.back());
     }
   }
   std::erase(runs, StepTimes{});
@@ -140,11 +137,14 @@ CpuUse DiffSide::cpu_per_step() const {
   return all.cpu.per(static_cast<double>(std::max<std::int64_t>(all.steps, 1)));
 }
 
-std::vector<FailedRun> DiffSide::failures() const {
-  std::vector<FailedRun> failed;
+std::vector<Report> DiffSide::failures() const {
+  std::vector<Report> failed;
   for (const Report& report : reports_) {
-    if (has_failed(report))
-      failed.push_back({report.paths.front(), report.diagnosis.state, describe_state(report)});
+    if (!has_failed(report)) continue;
+    Report& run = failed.emplace_back();
+    run.paths = report.paths;
+    run.diagnosis = report.diagnosis;
+    run.ranks = report.ranks;
   }
   return failed;
 }
@@ -192,34 +192,21 @@ std::map<std::string, std::string> DiffSide::setup() const {
   return joined;
 }
 
-std::vector<Warning> DiffSide::input_warnings() const {
+std::vector<Warning> DiffSide::warnings() const {
+  using enum Warning::Kind;
   std::vector<Warning> all;
-  for (const Report& report : reports_) std::ranges::copy(report.warnings, std::back_inserter(all));
-  return all;
-}
-
-std::vector<std::string> DiffSide::warnings() const {
-  std::vector<std::string> all;
   for (const Report& report : reports_) {
-    if (!report.is_traced() && report.diagnosis.state == State::kRunning) {
-      all.push_back(fmt::format("{} is still running, so its steps so far are compared",
-                                report.paths.front().string()));
-    }
-    if (const Finding* straggler = straggler_in(report)) {
-      all.push_back(fmt::format("in {}, the others wait for rank {}, so its phases are shown",
-                                report.paths.front().string(), straggler->worst_rank));
-    }
-    if (!report.others.empty()) {
-      all.push_back(fmt::format("{} was started {} times from the beginning; the last is compared",
-                                report.paths.front().string(), report.others.size() + 1));
-    }
+    std::ranges::copy(report.warnings, std::back_inserter(all));
+    const auto warn = [&](Warning::Kind kind, std::int64_t count = 0) {
+      all.push_back({.kind = kind, .file = report.paths.front(), .count = count});
+    };
+    if (report.diagnosis.state == State::kRunning) warn(kStillRunning);
+    if (const Finding* straggler = straggler_in(report))
+      warn(kStragglerCompared, straggler->worst_rank);
+    if (!report.others.empty()) warn(kLastTrainingCompared, std::ssize(report.others) + 1);
     const auto trains = [](const Recording& attempt) { return attempt.stage() == "train"; };
     const auto attempts = std::ranges::count_if(report.recordings.front(), trains);
-    if (report.is_traced() || attempts < 2) continue;
-    all.push_back(
-        fmt::format("{} was started {} times, and all count as one run. Record different "
-                    "code into different directories.",
-                    report.paths.front().string(), attempts));
+    if (report.has_step_logs() && attempts > 1) warn(kAttemptsCompared, attempts);
   }
   return all;
 }

@@ -18,13 +18,6 @@ struct OpRate {
   double self_ns = 0;
 };
 
-// A run that failed, was killed, hangs or is out of reach.
-struct FailedRun {
-  std::string path;
-  State state;
-  std::string diagnosis;  // "failed in step 10 (forward): MemoryError"
-};
-
 class DiffSide {
  public:
   using OpRates = std::map<std::string, OpRate>;
@@ -46,7 +39,8 @@ class DiffSide {
   // Of the same ranks. All 0 for traces.
   CpuUse cpu_per_step() const;
 
-  std::vector<FailedRun> failures() const;
+  // The runs that did not finish, with no more than their paths, diagnosis and ranks.
+  std::vector<Report> failures() const;
 
   // Empty where none were recorded.
   OpRates operators() const { return rates(false); }
@@ -54,8 +48,7 @@ class DiffSide {
 
   // What it ran on and with. Where runs or ranks differ, their values are joined.
   std::map<std::string, std::string> setup() const;
-  std::vector<Warning> input_warnings() const;
-  std::vector<std::string> warnings() const;
+  std::vector<Warning> warnings() const;
 
  private:
   OpRates rates(bool of_kernels) const;

@@ -127,9 +127,9 @@ struct TraceDigest;
 struct RankDigest {
   int rank = 0;
   std::string source;
-  // It is known from trace files alone. Its state is then unknown, and without step marks its
-  // summaries hold the whole of the traces.
-  bool is_traced = false;
+  // Every step was recorded, also outside any profiler. Without that, the summaries hold the steps
+  // of the traces, or their whole time if they have no step marks.
+  bool has_step_log = true;
   std::uint64_t dropped_events = 0;
   std::vector<AttemptDigest> attempts;  // never empty
   std::vector<Warning> warnings;

@@ -1,22 +1,12 @@
 #include "analysis/findings/finding.hpp"
 
-#include <fmt/format.h>
-
-#include <cmath>
+#include <algorithm>
 
 #include "base/arithmetic.hpp"
-#include "base/units.hpp"
 
 namespace stepscope {
 
-Finding Affected::finding(std::string kind, std::string phase, std::string message,
-                          std::string advice) const {
-  return {std::move(kind),   ranks,      std::move(phase), cost, std::move(message),
-          std::move(advice), worst->rank};
-}
-
-Affected find_affected(std::span<const RankDigest> ranks,
-                       const std::function<double(const RankDigest&)>& cost_of) {
+Affected find_affected(std::span<const RankDigest> ranks, const RankCost& cost_of) {
   Affected affected;
   for (const RankDigest& rank : ranks) {
     const double cost = cost_of(rank);
@@ -26,25 +16,15 @@ Affected find_affected(std::span<const RankDigest> ranks,
     affected.cost = cost;
     affected.worst = &rank;
   }
-  if (affected.worst == nullptr || ranks.size() == 1) return affected;
-  affected.where = " on " + format_ranks(affected.ranks);
-  if (affected.ranks.size() > 1)
-    affected.where += fmt::format(", most on rank {}", affected.worst->rank);
   return affected;
 }
 
-Affected find_most_delayed_ranks(std::span<const RankDigest> ranks,
-                                 const std::function<double(const RankDigest&)>& cost_of) {
+Affected find_most_delayed_ranks(std::span<const RankDigest> ranks, const RankCost& cost_of) {
   const double most = find_affected(ranks, cost_of).cost;
   return find_affected(ranks, [&](const RankDigest& rank) {
     const double cost = cost_of(rank);
     return cost >= 0.75 * most ? cost : 0;
   });
-}
-
-std::string rank_and_host(const RankDigest& rank) {
-  const auto host = rank.latest().facts.text(format::fact::kHost);
-  return fmt::format("rank {}{}", rank.rank, host ? " on " + *host : "");
 }
 
 JudgedPart judged_part(const RankDigest& rank) {
@@ -75,13 +55,19 @@ double lasting_share_of(const JudgedPart& judged, NameId phase) {
   return fraction(pauses.total_ns, judged.duration_ns);
 }
 
-std::string describe_cost(double cost, Nanos duration_ns, std::int64_t steps) {
-  if (steps == 0)
-    return fmt::format("{} of the {} traced", format_percent(cost), format_duration(duration_ns));
-  const Nanos step_ns = duration_ns / steps;
-  return fmt::format("{} of step time, {} of each {} step", format_percent(cost),
-                     format_duration(std::llround(cost * static_cast<double>(step_ns))),
-                     format_duration(step_ns));
+double usual_share(const RankDigest& rank, std::string_view phase) {
+  double own_ns = 0;
+  double all_ns = 0;
+  for (const AttemptDigest& attempt : rank.attempts) {
+    const Blocks& blocks = attempt.history.blocks;
+    const auto column =
+        static_cast<std::size_t>(std::ranges::find(blocks.phases, phase) - blocks.phases.begin());
+    for (std::size_t i = 0; i < blocks.blocks.size(); ++i) {
+      all_ns += blocks.blocks[i].ns;
+      if (column < blocks.phases.size()) own_ns += blocks.own_ns(i, column);
+    }
+  }
+  return all_ns > 0 ? own_ns / all_ns : 0;
 }
 
 }  // namespace stepscope

@@ -1,32 +1,73 @@
+// What a rule is given, what it returns, and the measures that several rules share.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <functional>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "analysis/digest/digest.hpp"
-#include "analysis/health/incident_match.hpp"
+#include "analysis/health/diagnosis.hpp"
+#include "analysis/health/restarts.hpp"
 
 namespace stepscope {
 
 // A problem that costs less than this share of step time is not reported.
 inline constexpr double kFindingThreshold = 0.05;
 
-// With fewer steady steps than this, a run's rank gives no finding from its steps, and no clean
-// bill of health.
+// With fewer steady steps than this, a rank's steps give no finding and no all-clear.
 inline constexpr std::int64_t kStepsToJudge = 3;
 
-struct Finding {
-  std::string kind;
+// The phases that interrupt training now and then.
+inline constexpr std::array kRecurringPhases = {kEval, kCheckpoint, kCompile, kGc};
+
+// Findings are listed in this order, and then by their cost.
+enum class Urgency { kEndsJob, kSlowsSteps, kBetweenSteps };
+
+// The figures that every finding has.
+struct Impact {
   std::vector<int> ranks;
-  std::string phase;  // empty if it is about none
-  double cost_fraction;
-  std::string message;
-  std::string advice;
-  int worst_rank;
-  std::optional<std::int64_t> from_step = {};  // if it began in the course of the run
+  int worst_rank = 0;
+  double cost_fraction = 0;
+  std::string phase = {};                      // empty if the finding is about none
+  std::optional<std::int64_t> from_step = {};  // if the problem began during the run
+  Urgency urgency = Urgency::kSlowsSteps;
+  std::string_view kind = {};  // apply_rules() fills this in
+};
+
+template <typename Evidence>
+struct Found : Impact {
+  Evidence evidence;
+};
+
+// One training, as a rule sees it.
+struct Job {
+  std::span<const RankDigest> ranks;
+  std::span<const Incident> incidents = {};
+  Diagnosis diagnosis = {};
+  std::optional<Restarts> restarts = {};
+  std::vector<Impact> earlier = {};  // what the rules before this one have found
+
+  template <typename Rule>
+  const Impact* found() const {
+    const auto impact = std::ranges::find(earlier, Rule::kKind, &Impact::kind);
+    return impact == earlier.end() ? nullptr : &*impact;
+  }
+};
+
+// The time that a cost is a share of.
+struct CostBasis {
+  Nanos duration_ns = 0;
+  std::int64_t steps = 0;  // 0 for a trace without step marks
+
+  void fields(auto&& field) const {
+    field("duration_ns", duration_ns);
+    field("steps", steps);
+  }
 };
 
 // The ranks on which something costs enough to report. Ranks wait for each other, so the job loses
@@ -35,23 +76,20 @@ struct Affected {
   std::vector<int> ranks;
   const RankDigest* worst = nullptr;  // null if there is none
   double cost = 0;
-  std::string where;  // " on ranks 0-3, most on rank 2"; empty if the report has one rank
 
-  Finding finding(std::string kind, std::string phase, std::string message,
-                  std::string advice) const;
+  Impact impact(std::string_view phase = {}, std::optional<std::int64_t> from_step = {}) const {
+    return {ranks, worst->rank, cost, std::string(phase), from_step};
+  }
 };
 
-Affected find_affected(std::span<const RankDigest> ranks,
-                       const std::function<double(const RankDigest&)>& cost_of);
+using RankCost = std::function<double(const RankDigest&)>;
 
-// The same, without ranks that are much less late than the last: they hold nobody up.
-Affected find_most_delayed_ranks(std::span<const RankDigest> ranks,
-                                 const std::function<double(const RankDigest&)>& cost_of);
+Affected find_affected(std::span<const RankDigest> ranks, const RankCost& cost_of);
 
-// "rank 3 on node7"
-std::string rank_and_host(const RankDigest& rank);
+// Like find_affected(), without ranks that are much less late than the last: they hold nobody up.
+Affected find_most_delayed_ranks(std::span<const RankDigest> ranks, const RankCost& cost_of);
 
-// The courses of a rank's attempts together.
+// The step histories of a rank's attempts, added up.
 struct JudgedPart {
   std::int64_t steps = 0;
   Nanos duration_ns = 0;
@@ -60,34 +98,17 @@ struct JudgedPart {
 };
 JudgedPart judged_part(const RankDigest& rank);
 
-// The share of that in which the training thread waited for a core.
+// The share of the judged part in which the training thread waited for a core.
 double core_wait_share(const RankDigest& rank);
 
 // kFindingThreshold, and more on a busy machine: waits for a core fall unevenly on phases and
 // ranks.
 double finding_threshold(const RankDigest& rank);
 
-// A phase's share of the judged part; 0 with too few steps, or if it is nearly all from one.
+// A phase's share of the judged part; 0 with too few steps, or if it is nearly all from one step.
 double lasting_share_of(const JudgedPart& judged, NameId phase);
 
-// "23% of step time, 4.00 ms of each 17.4 ms step", or without steps "23% of the 2.00 s traced".
-std::string describe_cost(double cost, Nanos duration_ns, std::int64_t steps);
-
-std::optional<Finding> find_input_bound(std::span<const RankDigest> ranks);
-std::optional<Finding> find_memory_growth(std::span<const RankDigest> ranks);
-std::vector<Finding> find_pauses(std::span<const RankDigest> ranks);
-
-// Ranks that only wait for a straggler have not slowed down themselves.
-std::optional<Finding> find_slowdown(std::span<const RankDigest> ranks, bool has_straggler);
-
-// These need traces: a run's windows, or anyone's files.
-std::optional<Finding> find_sync_stalls(std::span<const RankDigest> ranks);
-std::optional<Finding> find_launch_bound(std::span<const RankDigest> ranks);
-std::optional<Finding> find_device_idle(std::span<const RankDigest> ranks);
-std::optional<Finding> find_straggler(std::span<const RankDigest> ranks);
-
-// The wait for `stragglers` is theirs, and not counted again.
-std::optional<Finding> find_exposed_communication(std::span<const RankDigest> ranks,
-                                                  std::span<const int> stragglers);
+// A phase's share of a step, without waits for other ranks and without slow steps.
+double usual_share(const RankDigest& rank, std::string_view phase);
 
 }  // namespace stepscope

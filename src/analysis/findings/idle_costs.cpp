@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/findings/finding.hpp"
 #include "base/arithmetic.hpp"
 
 namespace stepscope {
@@ -55,6 +54,22 @@ IdleCosts idle_costs_of(const RankDigest& rank) {
     if (cost < kFindingThreshold) costs.rest += cost;
   }
   return costs;
+}
+
+std::optional<IdleCase> find_idle_case(std::span<const RankDigest> ranks,
+                                       double IdleCosts::*cause) {
+  const Affected affected =
+      find_affected(ranks, [&](const RankDigest& rank) { return idle_costs_of(rank).*cause; });
+  if (affected.worst == nullptr) return std::nullopt;
+  const TraceDigest& trace = *affected.worst->traces;
+  if (!trace.steady_feed) return std::nullopt;
+  const IdleCosts costs = idle_costs_of(*affected.worst);
+  return IdleCase{affected,
+                  *trace.steady_feed,
+                  {.basis = {costs.duration_ns, costs.steps},
+                   .traced_steps = trace.steady_feed->steps,
+                   .is_upper_limit = !costs.is_corrected,
+                   .excludes_startup = !costs.is_corrected && !trace.startup.empty()}};
 }
 
 }  // namespace stepscope

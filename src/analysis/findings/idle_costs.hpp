@@ -1,6 +1,10 @@
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "analysis/digest/trace/trace_digest.hpp"
+#include "analysis/findings/finding.hpp"
 
 namespace stepscope {
 
@@ -28,5 +32,37 @@ const SyncTotal* find_rare_sync(const DeviceFeed& feed);
 
 // All 0 without device events.
 IdleCosts idle_costs_of(const RankDigest& rank);
+
+// The evidence that all findings on idle time share.
+struct IdleBasis {
+  CostBasis basis;
+  std::int64_t traced_steps = 0;
+  bool is_upper_limit = false;  // There are no unprofiled steps to correct the cost by.
+  bool excludes_startup = false;
+
+  void fields(auto&& field) const {
+    basis.fields(field);
+    field("traced_steps", traced_steps);
+    field("is_upper_limit", is_upper_limit);
+    field("excludes_startup", excludes_startup);
+  }
+};
+
+// The ranks on which one cause of idle time costs enough, and the figures of the worst.
+struct IdleCase {
+  Affected affected;
+  const DeviceFeed& feed;
+  IdleBasis basis;
+};
+std::optional<IdleCase> find_idle_case(std::span<const RankDigest> ranks, double IdleCosts::*cause);
+
+// The first three of `totals`, which fall, without those below a fifth of the first.
+template <typename Total>
+std::span<const Total> main_culprits(const std::vector<Total>& totals, Nanos Total::*ns) {
+  std::size_t count = 0;
+  while (count < std::min<std::size_t>(totals.size(), 3) && totals[count].*ns >= totals[0].*ns / 5)
+    ++count;
+  return std::span(totals).first(count);
+}
 
 }  // namespace stepscope

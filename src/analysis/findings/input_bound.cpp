@@ -1,22 +1,17 @@
-#include <fmt/format.h>
+#include "analysis/findings/input_bound.hpp"
 
 #include <algorithm>
 
 #include "analysis/digest/trace/trace_digest.hpp"
-#include "analysis/findings/finding.hpp"
 #include "analysis/findings/idle_costs.hpp"
-#include "analysis/findings/input_advice.hpp"
-#include "analysis/findings/rank_cores.hpp"
-#include "base/arithmetic.hpp"
+#include "analysis/findings/input_cause.hpp"
 
-namespace stepscope {
+namespace stepscope::rules {
 namespace {
 
-constexpr std::string_view kPhase = kBuiltinNames[kData];
-
-// Whether the cost is the time for which a device had nothing to do.
-bool starves_device(const RankDigest& rank) {
-  return rank.is_traced ? rank.traces->device.has_value() : rank.steady.by_device();
+// Without a step log, kernels tell when the device waited.
+bool is_judged_by_kernels(const RankDigest& rank) {
+  return !rank.has_step_log && rank.traces && rank.traces->device;
 }
 
 // On a busy machine workers lack cores too, and each batch is handed over late. That is the cause
@@ -32,30 +27,28 @@ bool load_explains_wait(const RankDigest& rank, const CpuUse& cpu, double cost) 
   return net_busy < net_training && cost < kFindingThreshold + 2 * cpu.core_wait_share();
 }
 
-double cost_of(const RankDigest& rank) {
-  if (rank.is_traced && starves_device(rank)) return idle_costs_of(rank).data;
-  if (!rank.is_traced && rank.steady.timed.count < kStepsToJudge) return 0;
+double input_cost(const RankDigest& rank) {
+  if (is_judged_by_kernels(rank)) return idle_costs_of(rank).data;
+  if (rank.has_step_log && rank.steady.timed.count < kStepsToJudge) return 0;
   // One stall is an incident.
   const JudgedPart judged = judged_part(rank);
   if (judged.pauses[kData].is_one_off() && lasting_share_of(judged, kData) == 0) return 0;
-  const double cost = rank.steady.timed.phases.share(kPhase);
+  const double cost = rank.steady.timed.phases.share(kBuiltinNames[kData]);
   return load_explains_wait(rank, judged.cpu, cost) ? 0 : cost;
 }
 
 }  // namespace
 
-std::optional<Finding> find_input_bound(std::span<const RankDigest> ranks) {
-  const Affected affected = find_affected(ranks, cost_of);
+std::optional<Found<InputBound>> InputBound::find(const Job& job) {
+  const Affected affected = find_affected(job.ranks, input_cost);
   if (affected.worst == nullptr) return std::nullopt;
   const RankDigest& worst = *affected.worst;
-  const Nanos startup_ns = worst.is_traced ? worst.traces->startup_ns() : 0;
-  return affected.finding(
-      "input_bound", std::string(kPhase),
-      fmt::format("{} waits for input{}: {}.", starves_device(worst) ? "The device" : "Training",
-                  affected.where,
-                  describe_cost(affected.cost, worst.steady.timed.ns - startup_ns,
-                                worst.steady.timed.count)),
-      advise_on_input(worst, affected.cost, own_cores(worst, ranks)));
+  const bool by_kernels = is_judged_by_kernels(worst);
+  const Nanos startup_ns = by_kernels ? worst.traces->startup_ns() : 0;
+  InputBound evidence{.basis = {worst.steady.timed.ns - startup_ns, worst.steady.timed.count},
+                      .starves_device = by_kernels || worst.steady.by_device()};
+  find_input_cause(job.ranks, affected, evidence);
+  return Found<InputBound>{affected.impact(kBuiltinNames[kData]), evidence};
 }
 
-}  // namespace stepscope
+}  // namespace stepscope::rules

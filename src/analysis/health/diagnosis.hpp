@@ -23,7 +23,7 @@ struct Diagnosis {
     kAllEnded,     // All ended at once; there is no suspect unless they raised.
   };
 
-  State state = State::kFinished;  // the most urgent of any rank
+  State state = State::kUnknown;  // the most urgent of any rank
   Reason reason = Reason::kNone;
   std::vector<int> suspects;
   std::vector<int> waiting;  // for the suspects, or until they died of that

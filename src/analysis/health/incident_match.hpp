@@ -7,13 +7,8 @@
 
 namespace stepscope {
 
-// The job's incidents by attempt, step and rank, each wait laid at its peer's door.
+// The job's incidents by attempt, step and rank, with the rank that each wait was for.
 std::vector<Incident> match_incidents(std::span<const RankDigest> ranks);
-
-// "500 ms more, 300 ms of it in `other` and 200 ms in `forward`", or "300 ms more in `gc`".
-// `more` is the word for an excess that is no wait, and `quote` goes around names.
-std::string describe_excess(const Incident& incident, std::string_view more,
-                            std::string_view quote);
 
 // One slow step of the job: the rank that caused it, and those that waited for that.
 struct JobIncident {

@@ -12,7 +12,7 @@
 namespace stepscope {
 namespace {
 
-Nanos default_patience(std::span<const RankDigest> ranks, Nanos least) {
+Nanos default_timeout(std::span<const RankDigest> ranks, Nanos least) {
   constexpr Nanos kMinute = 60 * kSecond;
   Nanos hang_timeout = least;
   for (const RankDigest& rank : ranks) {
@@ -58,7 +58,7 @@ bool awaits_a_task(const Vitals& vitals) {
 }  // namespace
 
 void confirm_heartbeats(std::span<RankDigest> ranks) {
-  // No clock is off by more than a time zone, and the heart beats every 0.4 s.
+  // No clock is off by more than a time zone, and a heartbeat comes every 0.4 s.
   constexpr Nanos kLargestSkew = 26 * 3600 * kSecond;
   constexpr std::chrono::milliseconds kTwoBeats{800};
   std::vector<std::pair<AttemptDigest*, Vitals*>> doubtful;
@@ -81,7 +81,7 @@ void confirm_heartbeats(std::span<RankDigest> ranks) {
 }
 
 void mark_hung(std::span<RankDigest> ranks, HangTimeout hang_timeout) {
-  const Nanos limit = hang_timeout.exactly.value_or(default_patience(ranks, hang_timeout.least));
+  const Nanos limit = hang_timeout.exactly.value_or(default_timeout(ranks, hang_timeout.least));
   bool a_peer_hangs = false;
   for (RankDigest& rank : ranks) {
     AttemptDigest& attempt = rank.attempts.back();

@@ -37,7 +37,7 @@ std::optional<Restarts> sum_restarts(std::span<const RankDigest> ranks) {
                                  [](const AttemptDigest& each) { return each.loss.has_value(); });
   };
   const RankDigest& rank = *std::ranges::max_element(ranks, {}, count_restarts);
-  if (rank.is_traced || count_restarts(rank) == 0) return std::nullopt;
+  if (rank.latest().state == State::kUnknown || count_restarts(rank) == 0) return std::nullopt;
   Restarts restarts{rank.rank, count_restarts(rank), 0, {}, rank.all.duration_ns, {}};
   bool restarted = false;
   for (const AttemptDigest& attempt : rank.attempts) {

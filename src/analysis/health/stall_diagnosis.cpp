@@ -75,7 +75,7 @@ bool keep_by_step(RankSet& ranks, bool furthest) {
   return narrow(ranks, [&](const RankDigest& rank) { return step_of(&rank) == step; });
 }
 
-Diagnosis::Reason find_ground(RankSet& suspects) {
+Diagnosis::Reason narrow_suspects(RankSet& suspects) {
   using enum Diagnosis::Reason;
   const auto has_finished = [](const RankDigest& rank) {
     return rank.latest().state == State::kFinished;
@@ -125,7 +125,7 @@ void diagnose_stall(const RankSet& ranks, std::span<const int> missing_ranks,
     return;
   }
   RankSet suspects = ranks;
-  diagnosis.reason = find_ground(suspects);
+  diagnosis.reason = narrow_suspects(suspects);
   diagnosis.suspects = numbers_of(suspects);
 }
 

@@ -7,8 +7,6 @@
 
 #include "analysis/digest/trace/trace_job.hpp"
 #include "analysis/digest/trainings.hpp"
-#include "analysis/findings/step_straggler.hpp"
-#include "analysis/report/verdict.hpp"
 #include "base/arithmetic.hpp"
 #include "base/host.hpp"
 #include "base/parallel.hpp"
@@ -43,7 +41,7 @@ std::int64_t find_world_size(const std::vector<RankDigest>& ranks) {
   auto stated = newest.latest().facts.number(format::fact::kWorldSize);
   // A file that was cut before its header does not say.
   for (const RankDigest& rank : ranks) {
-    if (!stated && rank.is_traced) stated = rank.traces->world_size;
+    if (!stated && rank.traces) stated = rank.traces->world_size;
   }
   // Where no launcher says, those that had ended by then are left over from an earlier job.
   int highest = newest.rank;
@@ -246,6 +244,15 @@ std::vector<const Report*> Report::trainings() const {
   return all;
 }
 
+const RankDigest& Report::leading_rank() const {
+  if (const RankDigest* first = suspect()) return *first;
+  if (!findings.empty() && findings.front().urgency != Urgency::kBetweenSteps)
+    return rank(findings.front().worst_rank);
+  if (const auto groups = group_incidents(incidents); !groups.empty())
+    return rank(groups.front().incident->rank);
+  return *std::ranges::max_element(ranks, {}, median_step);
+}
+
 Report analyse(const Sources& sources, Detail detail, const DigestOptions& options,
                const Selection& selection) {
   std::vector<Report> trainings;
@@ -263,11 +270,7 @@ Report analyse(const Sources& sources, Detail detail, const DigestOptions& optio
   report.others = std::move(trainings);
   for (Report& other : report.others) conclude(other);
   conclude(report);
-  if (count > 1 && !selection.training) {
-    report.hints.push_back(fmt::format(
-        "This is about the last of {} trainings. `stepscope report --training N` is about another.",
-        count));
-  }
+  if (count > 1 && !selection.training) report.hints.emplace_back(hints::SeveralTrainings{count});
   return report;
 }
 
@@ -312,28 +315,10 @@ void conclude(Report& report) {
   report.incidents = match_incidents(report.ranks);
   report.restarts = sum_restarts(report.ranks);
   std::ranges::move(merge_warnings(report.ranks), std::back_inserter(report.warnings));
-  const auto add = [&](std::optional<Finding> finding) {
-    if (finding) report.findings.push_back(std::move(*finding));
-  };
-  for (const auto find : {find_input_bound, find_memory_growth, find_sync_stalls, find_launch_bound,
-                          find_device_idle}) {
-    add(find(report.ranks));
-  }
-  std::ranges::move(find_pauses(report.ranks), std::back_inserter(report.findings));
-  // Steps cover the whole run. Windows see the waits that steps cannot.
-  auto straggler = find_step_straggler(report.ranks);
-  if (!straggler) {
-    straggler = find_straggler(report.ranks);
-    // In a window's few steps, any rank on a busy machine can be late by its waits for a core.
-    if (straggler && straggler->cost_fraction < core_wait_share(report.rank(straggler->worst_rank)))
-      straggler.reset();
-  }
-  if (!straggler) straggler = find_recurring_straggler(report.ranks, report.incidents);
-  add(straggler);
-  add(find_slowdown(report.ranks, straggler.has_value()));
-  add(find_exposed_communication(report.ranks, straggler ? straggler->ranks : std::vector<int>{}));
-  std::ranges::stable_sort(report.findings, std::greater{}, &Finding::cost_fraction);
-  give_verdict(report);
+  report.findings =
+      apply_rules({report.ranks, report.incidents, report.diagnosis, report.restarts});
+  report.verdict = give_verdict(report);
+  report.hints = find_hints(report);
 }
 
 }  // namespace stepscope

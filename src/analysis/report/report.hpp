@@ -7,11 +7,13 @@
 
 #include "analysis/digest/digest.hpp"
 #include "analysis/digest/trace/digest_files.hpp"
-#include "analysis/findings/finding.hpp"
+#include "analysis/findings/rules.hpp"
 #include "analysis/health/diagnosis.hpp"
 #include "analysis/health/incident_match.hpp"
 #include "analysis/health/liveness.hpp"
 #include "analysis/health/restarts.hpp"
+#include "analysis/report/hints.hpp"
+#include "analysis/report/verdict.hpp"
 #include "import/sources.hpp"
 
 namespace stepscope {
@@ -19,10 +21,9 @@ namespace stepscope {
 // Of a run with several trainings, it is about one.
 struct Report {
   std::vector<fs::path> paths;
-  std::string verdict;
-  std::string remedy;              // of a verdict that is no finding
-  std::vector<Finding> findings;   // the costliest first
-  std::vector<std::string> hints;  // what would make the next report say more
+  ReportVerdict verdict;
+  std::vector<Finding> findings;
+  std::vector<Hint> hints;
   std::vector<Warning> warnings;
   std::int64_t world_size = 0;  // of the last attempt
   std::vector<int> missing_ranks;
@@ -37,9 +38,16 @@ struct Report {
   // This one and the others, in their order.
   std::vector<const Report*> trainings() const;
 
-  bool is_traced() const { return ranks.front().is_traced; }
+  bool has_step_logs() const { return std::ranges::any_of(ranks, &RankDigest::has_step_log); }
 
-  // One that it has.
+  // Null if the rule has found nothing.
+  template <typename Rule>
+  const Finding* finding() const {
+    const auto found = std::ranges::find(findings, Rule::kKind, &Finding::kind);
+    return found == findings.end() ? nullptr : &*found;
+  }
+
+  // `number` must be one of `ranks`.
   const RankDigest& rank(int number) const {
     return *std::ranges::lower_bound(ranks, number, {}, &RankDigest::rank);
   }
@@ -50,6 +58,10 @@ struct Report {
       return nullptr;
     return &rank(diagnosis.suspects.front());
   }
+
+  // The rank whose figures lead the report: a suspect, else the worst of the first finding, else
+  // that of the costliest incident, else the slowest.
+  const RankDigest& leading_rank() const;
 };
 
 enum class Detail { kDigests, kSteps, kSpans };

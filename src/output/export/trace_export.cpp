@@ -25,7 +25,7 @@ Nanos choose_base(const Report& report, std::span<const Nanos> shifts) {
     };
     const TraceDigest* trace = report.ranks[i].traces.get();
     if (trace != nullptr && trace->first_ns) see(trace->unix_ns(*trace->first_ns));
-    if (report.is_traced()) continue;
+    if (!report.has_step_logs()) continue;
     for (const Recording& recording : report.recordings[i]) {
       if (const auto first = earliest_time(recording)) see(*first);
     }
@@ -115,7 +115,7 @@ void copy_windows(const RankDigest& rank, Nanos shift, WindowReader& reader, Ran
     reader.read(rank, window, [&](const TraceEvent& event) {
       // A run's steps and fetches have tracks of their own, and a reader would count them twice.
       const bool is_written = step_number(event.name) || WorkerTracks::owns(event);
-      if (rank.is_traced || !is_written) copier.copy(event);
+      if (!rank.has_step_log || !is_written) copier.copy(event);
     });
   }
   copier.finish();
@@ -128,19 +128,19 @@ std::vector<Nanos> write_chrome_trace(const Report& report, StepRange range, Out
   std::vector<Nanos> shifts =
       find_clock_shifts(match_collectives(report.ranks), report.ranks.size());
   WindowReader reader(report, range, progress);
-  if (report.is_traced() && report.ranks.size() == 1) {
+  if (!report.has_step_logs() && report.ranks.size() == 1) {
     write_one_rank(report.ranks.front(), reader, output);
     return shifts;
   }
   TraceWriter::Header header = {
       {std::string(kExportedRanksKey), std::to_string(report.ranks.size())}};
-  if (!report.is_traced()) header.emplace_back(kExportedRunKey, "true");
+  if (report.has_step_logs()) header.emplace_back(kExportedRunKey, "true");
   // Process 0 is the kernel's idle task to a trace viewer, and a run's rank R is process R + 1.
-  std::int64_t next_pid = report.is_traced() ? 1 : report.ranks.back().rank + 2;
+  std::int64_t next_pid = !report.has_step_logs() ? 1 : report.ranks.back().rank + 2;
   TraceWriter::write(output, choose_base(report, shifts), header, [&](TraceWriter& trace) {
     for (std::size_t i = 0; i < report.ranks.size(); ++i) {
       const RankDigest& rank = report.ranks[i];
-      if (!rank.is_traced) {
+      if (rank.has_step_log) {
         const std::string host = rank.latest().facts.text(format::fact::kHost).value_or("?");
         trace.name_process(rank.rank + 1, fmt::format("rank {} ({})", rank.rank, host));
         for (const Recording& recording : report.recordings[i])

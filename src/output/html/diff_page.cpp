@@ -1,7 +1,9 @@
 #include "output/html/assets.hpp"
 #include "output/html/document.hpp"
 #include "output/html/pages.hpp"
-#include "output/text/diff_report.hpp"
+#include "output/json/diff_json.hpp"
+#include "output/text/diff_text.hpp"
+#include "output/words/diff.hpp"
 
 namespace stepscope::html {
 
@@ -11,6 +13,9 @@ void write_diff_page(const Diff& diff, Output& output) {
   shown.ops.resize(std::min(shown.ops.size(), kMostOperators));
   const auto data = [&](JsonWriter& json) {
     json.key("paths").values(std::array{diff.paths.a, diff.paths.b});
+    write_lines(json.key("outcome"), describe_outcome(diff));
+    json.key("advice").value(advise_on_diff(diff));
+    write_lines(json.key("lines"), describe_sides(diff));
     json.key("op_count").value(diff.ops.size());
     json.key("diff").literal(text_from([&](Output& text) { write_json_diff(shown, text); }));
   };

@@ -1,7 +1,10 @@
 #include "output/html/document.hpp"
 
+#include <array>
+
 #include "base/text.hpp"
 #include "output/html/assets.hpp"
+#include "output/json/json_lists.hpp"
 
 namespace stepscope::html {
 namespace {
@@ -32,34 +35,27 @@ void write_as_text(Output& output, std::string_view text) {
   write_replacing(output, text, "&lt;", "&amp;");
 }
 
-void write_lines(JsonWriter& json, const Document& document) {
-  constexpr std::array kTones = {"plain", "strong", "good", "bad"};
-  Output tables([](std::string_view /*left_out*/) {});
-  TextLayout layout(tables, {});
-  layout.divert_paragraphs([&](std::string_view label, std::string_view text, Tone tone) {
-    json.object([&] {
-      json.key("label").value(trim(label));
-      json.key("continues").value(!label.empty() && trim(label).empty());
-      json.key("text").value(text);
-      json.key("tone").value(kTones.at(static_cast<std::size_t>(tone)));
-    });
-  });
-  json.array([&] { document.text(layout); });
-}
-
 // In JSON a "<" can stand only inside a string. Without any, no tag or comment can begin.
 void write_data(const Document& document, Output& output) {
   Output escaped([&](std::string_view block) { write_replacing(output, block, "\\u003c", "&"); });
   JsonWriter json(escaped, 0);
   json.object([&] {
     json.key("version").value(STEPSCOPE_VERSION);
-    write_lines(json.key("lines"), document);
     document.data(json);
   });
   escaped.flush();
 }
 
 }  // namespace
+
+void write_lines(JsonWriter& json, std::span<const Line> lines) {
+  constexpr std::array kTones = {"plain", "strong", "good", "bad"};
+  write_objects(json, lines, [&](const Line& line) {
+    json.key("label").value(line.label);
+    json.key("text").value(line.text);
+    json.key("tone").value(kTones.at(static_cast<std::size_t>(line.tone)));
+  });
+}
 
 void write_document(const Document& document, Output& output) {
   output.print("{}<title>", kHead);

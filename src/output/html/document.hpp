@@ -15,7 +15,9 @@ struct Document {
   bool has_charts;
 };
 
-// The data gains "lines": the text's paragraphs, as {label, text, tone}.
+// An array of {label, text, tone}.
+void write_lines(JsonWriter& json, std::span<const Line> lines);
+
 void write_document(const Document& document, Output& output);
 
 }  // namespace stepscope::html

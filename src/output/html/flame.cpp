@@ -10,7 +10,7 @@
 #include "base/arithmetic.hpp"
 #include "base/host.hpp"
 #include "import/chrome/trace_reader.hpp"
-#include "output/text/depth_report.hpp"
+#include "output/words/names.hpp"
 
 namespace stepscope::html {
 namespace {

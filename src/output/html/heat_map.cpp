@@ -80,7 +80,7 @@ void write_heat_map(JsonWriter& json, const Report& report) {
   int shift = 0;
   for (std::size_t i = 0; i < rows.size(); ++i) {
     const RankDigest& rank = report.ranks[i];
-    if (rank.is_traced) add_traced(*rank.traces, rows[i]);
+    if (!rank.has_step_log && rank.traces) add_traced(*rank.traces, rows[i]);
     for (const AttemptDigest& attempt : rank.attempts)
       add_recorded(attempt.history.blocks, without_backward, rows[i]);
     for (const Tile& tile : rows[i]) {
@@ -98,9 +98,9 @@ void write_heat_map(JsonWriter& json, const Report& report) {
   json.object([&] {
     json.key("first_step").value((first >> shift) * (std::int64_t{1} << shift));
     json.key("width").value(std::int64_t{1} << shift);
-    json.key("measure").value(report.is_traced() ? "traced"
-                              : without_backward ? "before backward"
-                                                 : "own");
+    json.key("measure").value(!report.has_step_logs() ? "traced"
+                              : without_backward      ? "before backward"
+                                                      : "own");
     json.key("rows").array([&] {
       for (const std::vector<Tile>& tiles : rows) {
         std::vector<Tile> cells(static_cast<std::size_t>((last >> shift) - (first >> shift) + 1));

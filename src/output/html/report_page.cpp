@@ -13,10 +13,14 @@
 #include "output/html/heat_map.hpp"
 #include "output/html/pages.hpp"
 #include "output/html/series.hpp"
+#include "output/json/finding_json.hpp"
+#include "output/json/incident_json.hpp"
 #include "output/json/json_report.hpp"
-#include "output/text/incident_report.hpp"
-#include "output/text/stack_text.hpp"
 #include "output/text/text_report.hpp"
+#include "output/words/findings.hpp"
+#include "output/words/incidents.hpp"
+#include "output/words/names.hpp"
+#include "output/words/verdict.hpp"
 
 namespace stepscope::html {
 namespace {
@@ -38,7 +42,7 @@ std::vector<const RankDigest*> ranks_to_draw(const Report& report,
     if (drawn.size() < kMostDrawnRanks && std::ranges::count(drawn, &rank) == 0)
       drawn.push_back(&rank);
   };
-  add(leading_rank(report));
+  add(report.leading_rank());
   for (const Finding& finding : report.findings) add(report.rank(finding.worst_rank));
   const auto deep = std::ranges::find_if(
       report.ranks, [](const RankDigest& rank) { return rank.traces != nullptr; });
@@ -88,19 +92,15 @@ class ReportData {
       words.push_back(shell_word(path.string()));
     json_.key("path").value(report_.paths.front().string());
     json_.key("path_words").values(words);
-    json_.key("is_traced").value(report_.is_traced());
-    json_.key("verdict").value(report_.verdict);
-    json_.key("remedy").value(report_.remedy);
-    json_.key("hints").values(report_.hints);
-    write_diagnosis_json(json_, report_);
-    json_.key("findings").array([&] {
-      for (const Finding& finding : report_.findings) {
-        json_.object([&] {
-          write_finding_json(json_, finding);
-          json_.key("worst_rank").value(finding.worst_rank);
-        });
-      }
+    write_verdict_json(json_, report_);
+    json_.key("verdict_is_finding").value(verdict_is_finding(report_));
+    json_.key("is_healthy").value(verdict_tone(report_) == Tone::kGood);
+    json_.key("titles").array([&] {
+      for (const Finding& finding : report_.findings) json_.value(describe(finding, report_).title);
     });
+    json_.key("hints").values(describe_hints(report_));
+    write_diagnosis_json(json_, report_);
+    write_lines(json_.key("lines"), describe_overview(report_));
   }
 
   void write_overview(const RankDigest& rank) {
@@ -116,8 +116,7 @@ class ReportData {
     }
     json_.key("rank").value(rank.rank);
     json_.key("host").value(rank.latest().facts.text(format::fact::kHost));
-    json_.key("state").value(rank.is_traced ? std::nullopt
-                                            : std::optional(to_string(rank.latest().state)));
+    write_state_json(json_, rank.latest().state);
     json_.key("steps").value(rank.all.step_count);
     json_.key("median_ns")
         .value(summary.step_time ? std::optional(summary.step_time->median_ns) : std::nullopt);

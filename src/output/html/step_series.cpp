@@ -3,7 +3,7 @@
 
 #include "output/html/series.hpp"
 #include "output/json/step_figures.hpp"
-#include "output/text/rank_table.hpp"
+#include "output/words/names.hpp"
 
 namespace stepscope::html {
 namespace {

@@ -2,13 +2,15 @@
 
 #include <map>
 
-#include "analysis/report/verdict.hpp"
 #include "base/text.hpp"
+#include "output/json/finding_json.hpp"
+#include "output/json/incident_json.hpp"
+#include "output/json/json_lists.hpp"
+#include "output/json/memory_json.hpp"
 #include "output/json/step_json.hpp"
-#include "output/text/depth_report.hpp"
-#include "output/text/incident_report.hpp"
-#include "output/text/memory_report.hpp"
-#include "output/text/trainings_report.hpp"
+#include "output/json/window_json.hpp"
+#include "output/words/job_state.hpp"
+#include "output/words/verdict.hpp"
 #include "output/words/warnings.hpp"
 
 namespace stepscope {
@@ -47,12 +49,7 @@ void write_loader(JsonWriter& json, const std::optional<LoaderDigest>& loader) {
   });
 }
 
-// A trace does not say how its job ended.
-void write_state(JsonWriter& json, const RankDigest& rank, const AttemptDigest& attempt) {
-  json.key("state").value(rank.is_traced ? std::nullopt : std::optional(to_string(attempt.state)));
-}
-
-void write_attempt(JsonWriter& json, const RankDigest& rank, const AttemptDigest& attempt) {
+void write_attempt(JsonWriter& json, const AttemptDigest& attempt) {
   const Facts& facts = attempt.facts;
   const std::string devices = facts.text(fact::kDevices).value_or("");
   json.key("attempt").value(attempt.attempt);
@@ -64,7 +61,7 @@ void write_attempt(JsonWriter& json, const RankDigest& rank, const AttemptDigest
                                              : split(devices, ','));
   json.key("first_step").value(attempt.first_step);
   json.key("last_step").value(attempt.last_step);
-  write_state(json, rank, attempt);
+  write_state_json(json, attempt.state);
   write_failure_json(json.key("failure"), attempt);
   json.key("startup_ns").value(attempt.startup_ns);
   write_loss_json(json, attempt.loss);
@@ -94,15 +91,14 @@ using Attempts = std::vector<const Recording*>;
 void write_rank(JsonWriter& json, const RankDigest& rank, const Attempts* steps, std::size_t top) {
   json.key("rank").value(rank.rank);
   json.key("source").value(rank.source);
-  write_state(json, rank, rank.latest());
+  write_state_json(json, rank.latest().state);
   json.key("dropped_events")
-      .value(rank.is_traced ? std::nullopt : std::optional(rank.dropped_events));
+      .value(rank.has_step_log ? std::optional(rank.dropped_events) : std::nullopt);
   write_summary(json, rank.all);
   json.key("warmup").object([&] { write_summary(json, rank.warmup); });
   json.key("steady").object([&] { write_summary(json, rank.steady); });
   json.key("attempts").array([&] {
-    for (const auto& attempt : rank.attempts)
-      json.object([&] { write_attempt(json, rank, attempt); });
+    for (const auto& attempt : rank.attempts) json.object([&] { write_attempt(json, attempt); });
   });
   if (steps != nullptr) {
     json.key("steps").array([&] {
@@ -112,7 +108,7 @@ void write_rank(JsonWriter& json, const RankDigest& rank, const Attempts* steps,
   write_recurring_json(json.key("recurring"), rank);
   write_loader(json.key("loader"), rank.loader);
   write_memory_json(json.key("memory"), rank);
-  write_depth_json(json, rank, top);
+  write_windows_json(json, rank, top);
 }
 
 // A rank's parts in all trainings, in their order.
@@ -162,6 +158,26 @@ void write_history(JsonWriter& json, const RankHistory& history, bool per_step, 
   write_rank(json, rank, steps, top);
 }
 
+void write_warning(JsonWriter& json, const Warning& warning) {
+  json.key("kind").value(kind_name(warning));
+  json.key("ranks").values(warning.ranks);
+  json.key("file").value(warning.file.empty() ? std::nullopt : std::optional(warning.file));
+  json.key("count").value(warning.count == 0 ? std::nullopt : std::optional(warning.count));
+}
+
+void write_training(JsonWriter& json, const Report& training) {
+  const RankDigest& leading = training.leading_rank();
+  json.key("training").value(training.training);
+  json.key("ranks").array([&] {
+    for (const RankDigest& rank : training.ranks) json.value(rank.rank);
+  });
+  write_state_json(json, training.diagnosis.state);
+  json.key("step_count").value(leading.all.step_count);
+  const auto& time = shown_summary(leading).step_time;
+  json.key("median_ns").value(time ? std::optional(time->median_ns) : std::nullopt);
+  write_verdict_json(json, training);
+}
+
 }  // namespace
 
 void write_rank_json(JsonWriter& json, const RankDigest& rank,
@@ -173,14 +189,9 @@ void write_rank_json(JsonWriter& json, const RankDigest& rank,
   write_rank(json, rank, recordings != nullptr ? &steps : nullptr, top);
 }
 
-void write_finding_json(JsonWriter& json, const Finding& finding) {
-  json.key("kind").value(finding.kind);
-  json.key("ranks").values(finding.ranks);
-  json.key("phase").value(finding.phase.empty() ? std::nullopt : std::optional(finding.phase));
-  json.key("cost_fraction").value(finding.cost_fraction);
-  json.key("from_step").value(finding.from_step);
-  json.key("message").value(finding.message);
-  json.key("advice").value(finding.advice);
+void write_state_json(JsonWriter& json, State state) {
+  json.key("state").value(state == State::kUnknown ? std::nullopt
+                                                   : std::optional(to_string(state)));
 }
 
 void write_failure_json(JsonWriter& json, const AttemptDigest& attempt) {
@@ -197,8 +208,8 @@ void write_failure_json(JsonWriter& json, const AttemptDigest& attempt) {
 }
 
 void write_diagnosis_json(JsonWriter& json, const Report& report) {
-  const bool known = !report.is_traced();
-  json.key("state").value(known ? std::optional(to_string(report.diagnosis.state)) : std::nullopt);
+  const bool known = report.diagnosis.state != State::kUnknown;
+  write_state_json(json, report.diagnosis.state);
   json.key("suspects").values(report.diagnosis.suspects);
   json.key("diagnosis").value(known ? std::optional(describe_state(report)) : std::nullopt);
 }
@@ -208,15 +219,13 @@ void write_json_report(const Report& report, bool per_step, std::size_t top, Out
   JsonWriter json(output, kLevelsDownToAStep);
   json.object([&] {
     json.key("schema").value(kJsonSchema);
-    json.key("verdict").value(report.verdict);
-    json.key("findings").array([&] {
-      for (const auto& finding : report.findings)
-        json.object([&] { write_finding_json(json, finding); });
-    });
-    json.key("hints").values(report.hints);
+    write_verdict_json(json, report);
+    json.key("hints").values(describe_hints(report));
     json.key("warnings").array([&] {
       for (const Warning& warning : report.warnings) json.value(describe(warning));
     });
+    write_objects(json.key("warning_details"), report.warnings,
+                  [&](const Warning& warning) { write_warning(json, warning); });
     json.key("missing_ranks").values(report.missing_ranks);
     write_diagnosis_json(json, report);
     write_restarts_json(json.key("restarts"), report.restarts);
@@ -224,7 +233,8 @@ void write_json_report(const Report& report, bool per_step, std::size_t top, Out
       for (const Incident& incident : report.incidents) write_incident_json(json, incident);
     });
     json.key("training").value(report.training);
-    write_trainings_json(json.key("trainings"), report);
+    write_objects(json.key("trainings"), report.trainings(),
+                  [&](const Report* training) { write_training(json, *training); });
     json.key("ranks").array([&] {
       for (const auto& entry : histories_of(report))
         json.object(

@@ -14,7 +14,7 @@ inline constexpr int kJsonSchema = 1;
 // These three write members of an open object. `recordings` is null to leave the steps out.
 void write_rank_json(JsonWriter& json, const RankDigest& rank,
                      const std::vector<Recording>* recordings, std::size_t top);
-void write_finding_json(JsonWriter& json, const Finding& finding);
+void write_state_json(JsonWriter& json, State state);
 void write_diagnosis_json(JsonWriter& json, const Report& report);
 
 void write_failure_json(JsonWriter& json, const AttemptDigest& attempt);

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/units.hpp"
+#include "output/words/names.hpp"
 
 namespace stepscope {
 namespace {
@@ -42,6 +43,7 @@ void add_device_columns(std::vector<RankColumn>& columns) {
                                         {"Exposed", &D::exposed_communication_ns},
                                         {"Idle", &D::idle_ns}}) {
     columns.push_back({heading, [member = figure](const RankDigest& rank) -> std::string {
+                         if (!rank.traces) return "-";
                          const auto& device = rank.traces->device;
                          if (!device) return "-";
                          return format_duration((*device).*member /
@@ -56,17 +58,20 @@ void add_phase_columns(const Report& report, std::vector<RankColumn>& columns) {
     for (const auto& [name, ns] : shown_summary(rank).timed.phases) phases.add(name, ns);
   }
   for (const auto& entry : largest(phases, kPhaseColumns)) {
-    columns.push_back(
-        {TextLayout::shorten(entry.first, 10), [phase = entry.first](const RankDigest& rank) {
-           const Summary& summary = shown_summary(rank);
-           return summary.timed.ns > 0 ? format_percent(summary.timed.phases.share(phase)) : "-";
-         }});
+    columns.push_back({shorten(entry.first, 10), [phase = entry.first](const RankDigest& rank) {
+                         const Summary& summary = shown_summary(rank);
+                         return summary.timed.ns > 0
+                                    ? format_percent(summary.timed.phases.share(phase))
+                                    : "-";
+                       }});
   }
 }
 
 bool names_hosts(const Report& report) {
-  return !report.is_traced() || !report.ranks.front().traces->host.empty();
+  return report.ranks.front().latest().facts.contains(format::fact::kHost);
 }
+
+bool knows_states(const Report& report) { return report.diagnosis.state != State::kUnknown; }
 
 std::vector<RankColumn> columns_of(const Report& report) {
   const auto step_time = [](Nanos StepTime::*figure) {
@@ -78,11 +83,10 @@ std::vector<RankColumn> columns_of(const Report& report) {
   std::vector<RankColumn> columns = {
       {"Rank", [](const RankDigest& rank) { return std::to_string(rank.rank); }},
       {"Host", [](const RankDigest& rank) {
-         return TextLayout::shorten(rank.latest().facts.text(format::fact::kHost).value_or("?"),
-                                    14);
+         return shorten(rank.latest().facts.text(format::fact::kHost).value_or("?"), 14);
        }}};
   if (!names_hosts(report)) columns.pop_back();
-  if (!report.is_traced()) {
+  if (knows_states(report)) {
     columns.push_back({"State", [](const RankDigest& rank) {
                          return std::string(to_string(rank.latest().state));
                        }});
@@ -91,7 +95,8 @@ std::vector<RankColumn> columns_of(const Report& report) {
       {"Steps", [](const RankDigest& rank) { return std::to_string(rank.all.step_count); }});
   columns.push_back({"Median", step_time(&StepTime::median_ns)});
   columns.push_back({"p99", step_time(&StepTime::p99_ns)});
-  if (report.is_traced() && report.ranks.front().traces->device) {
+  const RankDigest& first = report.ranks.front();
+  if (!first.has_step_log && first.traces && first.traces->device) {
     add_device_columns(columns);
   } else {
     add_phase_columns(report, columns);
@@ -100,12 +105,6 @@ std::vector<RankColumn> columns_of(const Report& report) {
 }
 
 }  // namespace
-
-Totals<Nanos> largest(Totals<Nanos> totals, std::size_t count) {
-  using Entry = Totals<Nanos>::value_type;
-  while (totals.size() > count) totals.erase(std::ranges::min_element(totals, {}, &Entry::second));
-  return totals;
-}
 
 void write_ranks_text(const Report& report, std::size_t top, TextLayout& layout) {
   if (report.ranks.size() < 2) return;
@@ -116,7 +115,8 @@ void write_ranks_text(const Report& report, std::size_t top, TextLayout& layout)
     for (std::size_t i = 0; i < shown.size(); ++i) rows[i + 1].push_back(column.cell(*shown[i]));
   }
   layout.blank_line();
-  layout.table(std::move(rows), !report.is_traced() ? "rll" : names_hosts(report) ? "rl" : "");
+  layout.table(std::move(rows), fmt::format("r{}{}", names_hosts(report) ? "l" : "",
+                                            knows_states(report) ? "l" : ""));
   if (shown.size() == report.ranks.size()) return;
   layout.paragraph("",
                    fmt::format("and {}; --top 0 lists all.",

@@ -7,9 +7,6 @@ namespace stepscope {
 
 inline constexpr std::size_t kPhaseColumns = 5;
 
-// The `count` largest, in their own order.
-Totals<Nanos> largest(Totals<Nanos> totals, std::size_t count);
-
 // Up to `top` ranks side by side; nothing if the report has only one.
 void write_ranks_text(const Report& report, std::size_t top, TextLayout& layout);
 

@@ -1,5 +1,7 @@
 #include "output/text/text_layout.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -19,7 +21,6 @@ void TextLayout::line(std::string_view text, Tone tone) {
 }
 
 void TextLayout::paragraph(std::string_view label, std::string_view text, Tone tone) {
-  if (paragraphs_) return paragraphs_(label, text, tone);
   const std::string safe = printable(text);
   const std::size_t indent = character_count(label);
   std::string row(label);
@@ -34,6 +35,14 @@ void TextLayout::paragraph(std::string_view label, std::string_view text, Tone t
     used += length + 1;
   }
   line(row, tone);
+}
+
+void TextLayout::lines(std::span<const Line> lines) {
+  for (const Line& each : lines) paragraph(fmt::format("{:<11}", each.label), each.text, each.tone);
+}
+
+void TextLayout::advice(std::string_view text) {
+  if (!text.empty()) paragraph("  → ", text);
 }
 
 void TextLayout::unwrapped(std::string_view text) { line(printable(text), Tone::kPlain); }
@@ -66,15 +75,6 @@ std::string TextLayout::bar(double fraction) {
   std::string text;
   for (std::size_t cell = 0; cell < eighths / 8; ++cell) text += "█";
   return text + kEighths.at(eighths % 8);
-}
-
-std::string TextLayout::shorten(std::string_view name, std::size_t characters) {
-  std::string text = printable(name);
-  if (character_count(text) <= characters) return text;
-  // A character counts by its first byte, so this never stops inside one.
-  std::size_t end = 0;
-  while (character_count(std::string_view(text).substr(0, end + 1)) < characters) ++end;
-  return text.substr(0, end) + "…";
 }
 
 }  // namespace stepscope

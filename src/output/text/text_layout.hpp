@@ -1,12 +1,13 @@
 // Paragraphs, tables and bars for a terminal. All text that passes through is made printable.
 #pragma once
 
-#include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/output.hpp"
+#include "output/words/lines.hpp"
 
 namespace stepscope {
 
@@ -15,17 +16,11 @@ struct TextStyle {
   std::size_t width = 100;
 };
 
-enum class Tone { kPlain, kStrong, kGood, kBad };
-
 class TextLayout {
  public:
   using Row = std::vector<std::string>;
 
   TextLayout(Output& output, TextStyle style) : output_(output), style_(style) {}
-
-  // Hands paragraphs on as they are, for another medium. All else still goes to the output.
-  using Paragraphs = std::function<void(std::string_view label, std::string_view text, Tone tone)>;
-  void divert_paragraphs(Paragraphs paragraphs) { paragraphs_ = std::move(paragraphs); }
 
   TextStyle style() const { return style_; }
 
@@ -33,6 +28,12 @@ class TextLayout {
 
   // Wrapped to the width, and indented past `label`.
   void paragraph(std::string_view label, std::string_view text, Tone tone = Tone::kPlain);
+
+  // Paragraphs whose labels form a column.
+  void lines(std::span<const Line> lines);
+
+  // A paragraph after an arrow; nothing if it is empty.
+  void advice(std::string_view text);
 
   // For what must stay in one piece, such as a path.
   void unwrapped(std::string_view text);
@@ -42,15 +43,11 @@ class TextLayout {
 
   static std::string bar(double fraction);
 
-  // At most `characters` of a name, the last being an ellipsis if it was longer.
-  static std::string shorten(std::string_view name, std::size_t characters);
-
  private:
   void line(std::string_view text, Tone tone);
 
   Output& output_;
   TextStyle style_;
-  Paragraphs paragraphs_;
 };
 
 }  // namespace stepscope

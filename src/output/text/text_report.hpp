@@ -2,22 +2,14 @@
 
 #include "analysis/report/report.hpp"
 #include "output/text/text_layout.hpp"
+#include "output/words/overview.hpp"
 
 namespace stepscope {
-
-inline constexpr std::size_t kDefaultTop = 10;
 
 // The verdict first. No list has more than `top` rows, unless that is 0. Without `top`, operators
 // and kernels get as many of kDefaultTop rows as leave it one screen long, and the least of
 // many findings may lose their advice.
 void write_text_report(const Report& report, std::optional<std::size_t> top, TextLayout& layout);
-
-// The rank whose figures lead the report: a suspect, else the worst of the first finding, else
-// that of the costliest incident, else the slowest.
-const RankDigest& leading_rank(const Report& report);
-
-// "38.2 steps/s, 1,222 samples/s"
-std::string describe_rates(const Summary& summary);
 
 // A table of all steps. Needs Detail::kSteps.
 void write_text_steps(const Report& report, TextLayout& layout);

@@ -132,6 +132,24 @@ WarningWords words_of(Warning::Kind kind) {
     case kTraceWithoutRank:
       return {"trace_without_rank",
               "left out {file}: it is truncated and does not say its rank. Put rankN in its name."};
+    case kNothingToCompare:
+      return {"nothing_to_compare", "{text} are not compared: {file} has none recorded"};
+    case kAllStepsProfiled:
+      return {"all_steps_profiled",
+              "all steps of {file} were profiled, which slows them, and the other's were not"};
+    case kStillRunning:
+      return {"still_running", "{file} is still running, so its steps so far are compared"};
+    case kStragglerCompared:
+      return {"straggler_compared",
+              "in {file}, the others wait for rank {number}, so its phases are shown"};
+    case kLastTrainingCompared:
+      return {"last_training_compared",
+              "{file} was started {count} from the beginning; the last is compared", "time"};
+    case kAttemptsCompared:
+      return {"attempts_compared",
+              "{file} was started {count}, and all count as one run. Record different code into "
+              "different directories.",
+              "time"};
   }
   return {"unknown", "{file}"};  // A stored digest can hold any number.
 }

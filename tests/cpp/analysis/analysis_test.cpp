@@ -33,7 +33,7 @@ TEST(Digest, WarmUpIsSetApartAndGivesNoFinding) {
   EXPECT_EQ(report.ranks[0].warmup.step_count, 5);
   EXPECT_EQ(report.ranks[0].steady.step_time.value_or(StepTime{}).max_ns, 10 * kMs);
   EXPECT_EQ(report.ranks[0].all.step_count, 100);
-  EXPECT_EQ(report.verdict, "Nothing stands out.");
+  EXPECT_EQ(verdict_of(report), "Nothing stands out.");
 }
 
 TEST(InputBound, IsReportedFromFivePercent) {
@@ -50,7 +50,7 @@ TEST(InputBound, AdviceUsesWhatWasSeen) {
     Scripted(dir, setting).steps(10, 75 * kMs, 25 * kMs);
     const Finding finding = dir.report().findings.at(0);
     EXPECT_DOUBLE_EQ(finding.cost_fraction, 0.75);
-    return finding.advice;
+    return first_finding(dir.report()).advice;
   };
   EXPECT_THAT(advice(loader_setting(0, 16)), HasSubstr("Try num_workers=3."));
   EXPECT_THAT(advice(loader_setting(2, 16)), HasSubstr("Try num_workers=8."));
@@ -66,18 +66,18 @@ TEST(InputBound, AWaitAtEpochStartsAsksForPersistentWorkers) {
     run.steps(1, 300 * kMs, 10 * kMs);
     run.steps(19, 0, 10 * kMs);
   }
-  EXPECT_THAT(dir.report().findings.at(0).advice, HasSubstr("persistent_workers=True"));
+  EXPECT_THAT(first_finding(dir.report()).advice, HasSubstr("persistent_workers=True"));
 }
 
 TEST(Verdict, DoesNotGuess) {
   const TempDir dir;
   Scripted run(dir);
-  EXPECT_EQ(dir.report().verdict, "Cannot tell: no step has ended.");
+  EXPECT_EQ(verdict_of(dir.report()), "Cannot tell: no step has ended.");
   run.steps(3, 0, 10 * kMs);
-  EXPECT_THAT(dir.report().verdict, HasSubstr("only 2 steps after warm-up"));
+  EXPECT_THAT(verdict_of(dir.report()), HasSubstr("only 2 steps after warm-up"));
   run.spend(kCheckpoint, 30 * kMs);
   run.steps(1, 0, 10 * kMs);
-  EXPECT_EQ(dir.report().verdict, "Besides training, checkpoint takes 50% of step time.");
+  EXPECT_EQ(verdict_of(dir.report()), "Besides training, checkpoint takes 50% of step time.");
 }
 
 TEST(TextReport, ManyRanksFitAScreenAndShowTheOneThatMatters) {

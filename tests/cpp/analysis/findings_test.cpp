@@ -51,18 +51,18 @@ std::string loader_advice(decltype(ProcessInfo::facts) facts, Nanos data_ns, dou
     job.session->samples() = samples;
     job.steps(1, data_ns, data_ns);
   }
-  return dir.report().findings.at(0).advice;
+  return first_finding(dir.report()).advice;
 }
 
 TEST(Verdict, GivesNoAllClearWithMuchOfAStepUnplaced) {
-  EXPECT_EQ(report_of(20, [](int) { return TimedStep{.forward = 6, .other = 4}; }).verdict,
+  EXPECT_EQ(verdict_of(report_of(20, [](int) { return TimedStep{.forward = 6, .other = 4}; })),
             "Cannot tell: 40% of step time is in no known phase.");
-  EXPECT_EQ(report_of(20, [](int) { return TimedStep{.forward = 9, .other = 1}; }).verdict,
+  EXPECT_EQ(verdict_of(report_of(20, [](int) { return TimedStep{.forward = 9, .other = 1}; })),
             "Nothing stands out.");
   const auto with_incident = [](int step) {
     return TimedStep{.forward = step == 9 ? 106 : 6, .other = 4};
   };
-  EXPECT_EQ(report_of(20, with_incident).verdict, "Step 9 spent 100 ms more in `forward`.");
+  EXPECT_EQ(verdict_of(report_of(20, with_incident)), "Step 9 spent 100 ms more in `forward`.");
 }
 
 TEST(Verdict, SaysThatInputKeepsUpOnlyIfItWasSeen) {
@@ -73,7 +73,7 @@ TEST(Verdict, SaysThatInputKeepsUpOnlyIfItWasSeen) {
       job.steps(4, data, 10 * kMs);
       job.spend(kEval, 10 * kMs);
     }
-    EXPECT_THAT(dir.report().verdict,
+    EXPECT_THAT(verdict_of(dir.report()),
                 StartsWith(data > 0 ? "Input keeps up, but eval" : "Besides training, eval"));
   }
 }
@@ -82,7 +82,7 @@ TEST(Incidents, TheExcessIsSplitAmongThePhases) {
   const Report report = report_of(200, [](int step) {
     return step == 20 ? TimedStep{.forward = 210, .other = 300} : TimedStep{};
   });
-  EXPECT_EQ(report.verdict,
+  EXPECT_EQ(verdict_of(report),
             "Nothing lasting stands out, but step 20 spent 500 ms more, 300 ms of it in `other` "
             "and 200 ms in `forward`.");
   const auto& parts = report.incidents.at(0).parts;
@@ -109,7 +109,7 @@ TEST(InputBound, CoresAreDividedOnlyAmongTheRanksThatShareThem) {
           {rank++, 4, 4}, {{"loader.num_workers", "0"}, {"cores", "12"}, {"core_list", list}}};
       Scripted(dir, setting).steps(10, 95 * kMs, 5 * kMs);
     }
-    return dir.report().findings.at(0).advice;
+    return first_finding(dir.report()).advice;
   };
   EXPECT_THAT(advice({"0-11", "12-23", "24-35", "36-47"}), HasSubstr("has 12 cores"));
   EXPECT_THAT(advice({"0-11", "0-11", "12-23", "12-23"}), HasSubstr("has 6 cores"));
@@ -121,14 +121,15 @@ TEST(BusyMachine, LoadThatBeginsIsNoSlowdownButMoreWorkUnderLoadIs) {
   const Report loaded =
       report_of(100, [](int step) { return TimedStep{.core_wait = step < 50 ? 0 : 20}; });
   EXPECT_THAT(loaded.findings, IsEmpty());
-  EXPECT_THAT(loaded.verdict, StartsWith("The machine is busy"));
+  EXPECT_THAT(verdict_of(loaded), StartsWith("The machine is busy"));
 
   const Report slowed = report_of(100, [](int step) {
     const Nanos ms = step < 50 ? 10 : 30;
     return TimedStep{.forward = ms, .core_wait = ms};
   });
   EXPECT_EQ(slowed.findings.at(0).kind, "slowdown");
-  EXPECT_THAT(slowed.hints, testing::Contains(HasSubstr("waited for a free core for 50%")));
+  EXPECT_THAT(describe_hints(slowed),
+              testing::Contains(HasSubstr("waited for a free core for 50%")));
 }
 
 TEST(BusyMachine, AStepWithoutACoreIsNotBlamedOnItsPhase) {
@@ -161,7 +162,7 @@ TEST(BusyMachine, ARankWithoutACoreIsNamedButIsNoStraggler) {
     record_steps(dir, 50, [&](int) { return late; }, {{1, 2, 2}, {}});
     const Report report = dir.report();
     EXPECT_EQ(report.findings.size(), starved ? 0 : 1);
-    EXPECT_THAT(report.verdict, StartsWith(starved ? "The machine is busy: rank 1" : "Rank 1"));
+    EXPECT_THAT(verdict_of(report), StartsWith(starved ? "The machine is busy: rank 1" : "Rank 1"));
   }
 }
 

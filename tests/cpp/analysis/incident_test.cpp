@@ -88,7 +88,7 @@ std::vector<std::pair<std::int64_t, std::string>> incidents_of(const Report& rep
 std::vector<std::string> findings_of(const Report& report) {
   std::vector<std::string> found;
   for (const Finding& finding : report.findings) {
-    found.push_back(finding.kind + " " + finding.phase);
+    found.push_back(std::string(finding.kind) + " " + finding.phase);
     for (const int rank : finding.ranks) found.back() += " " + std::to_string(rank);
   }
   return found;
@@ -108,7 +108,7 @@ TEST(Incidents, OneSlowStepIsAnIncidentAndNoFinding) {
     ASSERT_THAT(incidents_of(report), ElementsAre(Pair(137, kBuiltinNames.at(phase))));
     EXPECT_EQ(report.incidents[0].excess_ns, 300 * kMs);
     EXPECT_THAT(findings_of(report), IsEmpty());
-    EXPECT_THAT(report.verdict, HasSubstr("step 137 spent 300 ms more"));
+    EXPECT_THAT(verdict_of(report), HasSubstr("step 137 spent 300 ms more"));
   }
 }
 
@@ -211,7 +211,7 @@ TEST(Slowdown, IsNotMoreWorkNorASpellThatPassedNorAMachinesMood) {
   const Report lasting =
       played(200, [&](int step, Plan& plan) { scale(plan, step < 100 ? 100 : 150); });
   ASSERT_THAT(findings_of(lasting), ElementsAre("slowdown backward 0"));
-  EXPECT_THAT(lasting.findings[0].advice, HasSubstr("All phases"));
+  EXPECT_THAT(first_finding(lasting).advice, HasSubstr("All phases"));
 }
 
 TEST(Straggler, IsLateByWhatTheOthersWait) {
@@ -219,7 +219,7 @@ TEST(Straggler, IsLateByWhatTheOthersWait) {
     plan.phases[kBackward] += rank == 1 ? 200 : 0;
   });
   ASSERT_THAT(findings_of(report), ElementsAre("straggler backward 1"));
-  EXPECT_THAT(report.verdict, HasSubstr("by 200 ms a step"));
+  EXPECT_THAT(verdict_of(report), HasSubstr("by 200 ms a step"));
   EXPECT_NEAR(report.findings[0].cost_fraction, 200 / 210.3, 1e-3);
 }
 
@@ -234,7 +234,7 @@ TEST(Straggler, FromSomeStepOfALongRunOnAndOnOneHost) {
               testing::UnorderedElementsAre("straggler forward 2 3", "slowdown forward 2 3"));
   const Finding& finding = *std::ranges::find(report.findings, "straggler", &Finding::kind);
   EXPECT_EQ(finding.from_step, 2048);
-  EXPECT_THAT(finding.message, HasSubstr("all on b"));
+  EXPECT_THAT(describe(finding, report).message, HasSubstr("all on b"));
 }
 
 TEST(Straggler, IsNobodyIfRanksTakeTurnsOrNobodyWaits) {
@@ -248,15 +248,15 @@ TEST(Straggler, IsNobodyIfRanksTakeTurnsOrNobodyWaits) {
     plan.phases[kForward] += rank == 1 ? 30 : 0;
   };
   const Report apart = played({.in_step = false}, slow);
-  EXPECT_THAT(findings_of(apart), IsEmpty());
-  EXPECT_THAT(apart.verdict, HasSubstr("out of balance"));
+  EXPECT_THAT(findings_of(apart), ElementsAre("imbalance forward 1"));
+  EXPECT_THAT(verdict_of(apart), HasSubstr("out of balance"));
 }
 
 TEST(Straggler, OneLongStallIsNoImbalance) {
   const Report report = played({.ranks = 2}, [](int rank, int step, Plan& plan) {
     plan.phases[kForward] += rank == 1 && step == 30 ? 30'000 : 0;
   });
-  EXPECT_THAT(report.verdict, HasSubstr("Nothing lasting stands out, but step 30"));
+  EXPECT_THAT(verdict_of(report), HasSubstr("Nothing lasting stands out, but step 30"));
 }
 
 TEST(Straggler, IsComparedWithinItsPipelineStage) {
@@ -275,7 +275,7 @@ TEST(Straggler, IsComparedWithinItsPipelineStage) {
   }};
   const Report report = played(unknown, heavy_last(10));
   EXPECT_THAT(findings_of(report), IsEmpty());
-  EXPECT_THAT(report.hints, ElementsAre(HasSubstr("Cannot tell")));
+  EXPECT_THAT(describe_hints(report), ElementsAre(HasSubstr("Cannot tell")));
 }
 
 TEST(Straggler, WhereWaitsAreNotSeenShowsOnlyByItsArrival) {
@@ -286,7 +286,7 @@ TEST(Straggler, WhereWaitsAreNotSeenShowsOnlyByItsArrival) {
   };
   EXPECT_THAT(findings_of(late_in(kForward)), ElementsAre("straggler forward 2"));
   EXPECT_THAT(findings_of(late_in(kBackward)), IsEmpty());
-  EXPECT_THAT(late_in(kBackward).hints, ElementsAre(HasSubstr("Cannot tell")));
+  EXPECT_THAT(describe_hints(late_in(kBackward)), ElementsAre(HasSubstr("Cannot tell")));
 }
 
 TEST(Peers, AreBlamedForOneStepAndAreStragglersIfItRecurs) {
@@ -314,7 +314,7 @@ TEST(Peers, WaitsForARegularCheckpointAreSummedUpWithIt) {
 TEST(Incidents, ThatKeepAnIntervalAreSaidTo) {
   const Report report =
       played(100, [](int step, Plan& plan) { plan.phases[kOther] = step % 10 == 9 ? 250 : 0; });
-  EXPECT_THAT(report.remedy, HasSubstr("every 10 steps"));
+  EXPECT_THAT(describe_verdict(report).advice, HasSubstr("every 10 steps"));
 }
 
 TEST(Digest, ALateCompilationIsNoWarmUp) {

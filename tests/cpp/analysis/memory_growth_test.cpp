@@ -17,7 +17,7 @@ TEST(MemoryGrowth, IsForecastOnlyOnceItHasLasted) {
           std::array{format::MemorySample{job.now, step, {"host"}, used, used, -1, 1 << 30, -1}});
     }
     const Report report = dir.report();
-    return report.findings.empty() ? "" : report.findings[0].message;
+    return report.findings.empty() ? "" : first_finding(report).message;
   };
   EXPECT_EQ(finding(4, 100), "");
   EXPECT_THAT(finding(4, 400), HasSubstr("too short to tell"));

@@ -51,7 +51,7 @@ std::vector<Recording> recordings_of(std::span<const JobFile> files) {
     if (recordings.empty() || recordings.back().attempt != file.attempt) {
       Recording& recording = recordings.emplace_back();
       recording.attempt = file.attempt;
-      recording.state = State::kFinished;
+      recording.state = State::kUnknown;
       recording.facts = facts_of(file.digest);
       recording.names.assign(kBuiltinNames.begin(), kBuiltinNames.end());
     }
@@ -62,7 +62,7 @@ std::vector<Recording> recordings_of(std::span<const JobFile> files) {
 
 RankDigest digest_traced_rank(std::span<JobFile> files, std::span<const Recording> recordings) {
   RankDigest rank = digest_rank(files.front().rank, files.front().path, recordings);
-  rank.is_traced = true;
+  rank.has_step_log = false;
   for (JobFile& file : files) {
     WindowDigest& window = rank.windows.emplace_back();
     window.attempt = file.attempt;

@@ -64,7 +64,7 @@ function operatorsSection() {
     ];
     return [
       rank.flames.map(flameGraph),
-      el("h3", {}, data.is_traced ? "All operators" : "The operators of all windows"),
+      el("h3", {}, rank.windows.length > 1 ? "The operators of all windows" : "All operators"),
       !isWhole && note(`The ${count(rank.top_ops.length)} of ${count(rank.op_names)} that take longest.`),
       table("operators", columns, rank.top_ops, 3),
     ];

@@ -29,14 +29,11 @@ function intervalFigure() {
 }
 
 function verdictSection() {
-  // Runs that failed come before the verdict on time.
-  const opening = data.lines.slice(0, data.lines.findIndex(({ label }) => label !== ""));
-  const [verdict, ...rest] = opening;
+  const [verdict, ...rest] = data.outcome;
   return el("section", { id: "verdict" },
     el("h1", { class: verdict.tone }, verdict.text),
     rest.map(({ text }) => el("p", {}, text)), intervalFigure(),
-    data.lines.filter(({ label }) => label === "→").map(({ text }) =>
-      el("p", { class: "advice" }, prose(text))));
+    data.advice !== "" && el("p", { class: "advice" }, prose(data.advice)));
 }
 
 function timeColumns(a, b) {

@@ -108,8 +108,8 @@ function factList(leftOut) {
   const list = el("dl", { class: "facts" });
   let label = "";
   for (const line of data.lines) {
-    if (!line.continues) label = line.label;
-    if (["", "→", ...leftOut].includes(label)) continue;
+    label = line.label || label;
+    if (leftOut.includes(label)) continue;
     list.append(el("dt", {}, line.label), el("dd", { class: line.tone }, prose(line.text)));
   }
   return list;

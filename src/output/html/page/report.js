@@ -3,30 +3,34 @@
    stackList, percent, stepsSection, incidentsSection, ranksSection, memorySection, metricsSection,
    deviceSection, operatorsSection, kernelsSection, timelineSection */
 
-// Each kind's title, and the sections that show it, the best first.
-const FINDINGS = new Map(Object.entries({
-  input_bound: ["Waiting for input", "steps", "device"],
-  straggler: ["A rank is late", "ranks"],
-  gc_pauses: ["Garbage collection", "steps"],
-  recompiles: ["Recompiling", "steps"],
-  checkpoint_stalls: ["Checkpoints", "steps"],
-  memory_growth: ["Memory grows", "memory"],
-  slowdown: ["Steps have slowed", "steps"],
-  device_idle: ["The device idles", "device"],
-  exposed_communication: ["Exposed communication", "device"],
-  launch_bound: ["Launches cannot keep up", "device"],
-  sync_stalls: ["Synchronisation", "device"],
+// The sections that show a kind of finding, the best first. Others link to the steps.
+const SECTIONS = new Map(Object.entries({
+  input_bound: ["steps", "device"],
+  straggler: ["ranks"],
+  imbalance: ["ranks"],
+  hang: ["ranks"],
+  memory_growth: ["memory"],
+  out_of_memory: ["memory"],
+  device_idle: ["device"],
+  exposed_communication: ["device"],
+  launch_bound: ["device"],
+  sync_stalls: ["device"],
+}));
+
+// What the figure on a card means, where it is no share of step time.
+const CAPTIONS = new Map(Object.entries({
+  out_of_memory: "ended the job", hang: "stops the job", restart_loss: "of the job's time",
 }));
 
 // The end of a job matters more than what slowed it.
 const ENDINGS = {
   killed: "The job was killed.", failed: "The job failed.", unreachable: "The job is out of reach.",
 };
-const leadsWithFinding = data.findings.some(({ message }) => message === data.verdict);
-const headline = (leadsWithFinding && ENDINGS[data.state]) || data.verdict;
+const leadsWithCost = data.verdict_is_finding && data.findings[0].kind !== "out_of_memory";
+const headline = (leadsWithCost && ENDINGS[data.state]) || data.verdict;
 
-function findingCard(finding) {
-  const [title, ...places] = FINDINGS.get(finding.kind) || [finding.kind];
+function findingCard(finding, index) {
+  const places = SECTIONS.get(finding.kind) || [];
   const more = el("p", {});
   document.addEventListener("shown", () => {
     const place = [...places, "steps", "operators"].find((id) => document.getElementById(id));
@@ -35,9 +39,9 @@ function findingCard(finding) {
   });
   const cost = finding.cost_fraction;
   return el("article", { class: "finding", "data-kind": finding.kind, "data-cost": cost },
-    el("div", { class: "cost" }, cost > 0 ?
-      [el("b", {}, percent(cost)), "of step time"] : [el("b", {}, "!"), "no time lost yet"]),
-    el("div", {}, el("h3", {}, title),
+    el("div", { class: "cost" }, el("b", {}, cost > 0 ? percent(cost) : "!"),
+      CAPTIONS.get(finding.kind) || (cost > 0 ? "of step time" : "no time lost yet")),
+    el("div", {}, el("h3", {}, data.titles[index]),
       finding.message !== headline && el("p", {}, prose(finding.message)),
       el("p", { class: "advice" }, prose(finding.advice)), more));
 }
@@ -53,8 +57,8 @@ function endingCard() {
 }
 
 function verdictSection() {
-  const tone = data.lines[0].tone;
-  const advice = [data.remedy, ...data.hints].filter((text) => text);
+  const tone = data.is_healthy ? "good" : "bad";
+  const advice = [data.advice, ...data.hints].filter((text) => text);
   const slow = data.findings.length === 0 && data.incidents.length > 0 && tone === "bad";
   return el("section", { id: "verdict" },
     el("h1", { class: tone }, prose(headline)), endingCard(), data.findings.map(findingCard),
@@ -77,9 +81,9 @@ function summarySection() {
 
 // What a straggler or a hang is about comes first.
 const aboutRanks = data.suspects.length > 0 || data.findings.some(({ kind }) => kind === "straggler");
-const courseSections = [stepsSection, incidentsSection];
+const stepSections = [stepsSection, incidentsSection];
 showPage(data.path, [
   verdictSection, summarySection,
-  ...(aboutRanks ? [ranksSection, ...courseSections] : [...courseSections, ranksSection]),
+  ...(aboutRanks ? [ranksSection, ...stepSections] : [...stepSections, ranksSection]),
   deviceSection, operatorsSection, kernelsSection, memorySection, metricsSection, timelineSection,
 ]);

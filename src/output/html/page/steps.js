@@ -6,6 +6,11 @@
 
 const FEWEST_STEPS = 6;
 
+// Windows are worth marking only among steps that were not profiled.
+function marksWindows() {
+  return chosen.rank.windows.some(({ engine }) => engine !== null);
+}
+
 function pointsOf(series) {
   return series.attempts.flatMap(({ attempt, points }) =>
     points.map(([place, step, typical, ...phases]) =>
@@ -148,7 +153,7 @@ class StepChart {
       ...this.series.phases.map((name) => el("li", {}, swatch(phaseColour(name)), name)),
       this.each > 1 && mark("peak", "slowest step of a bar"),
       this.bars.some((bar) => bar.marked) && mark("incident", "incident"),
-      !data.is_traced && chosen.rank.windows.length > 0 && mark("window", "window"),
+      marksWindows() && mark("window", "window"),
     ].filter((item) => item));
   }
 
@@ -165,7 +170,7 @@ class StepChart {
     this.bars.forEach((bar, i) => {
       const [left, right] = this.edges(i);
       const isChosen = bar.points.includes(this.selected);
-      if (!isChosen && (data.is_traced || !bar.points.some(inWindow))) return;
+      if (!isChosen && (!marksWindows() || !bar.points.some(inWindow))) return;
       ctx.fillStyle = themeColour(isChosen ? "chosen" : "window");
       ctx.fillRect(left, area.top - 6, right - left, area.height + 6);
     });

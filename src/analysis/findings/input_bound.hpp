@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+
+#include "analysis/findings/finding.hpp"
+
+namespace stepscope::rules {
+
+// Training waits for batches. With an accelerator, only the time that the device waits counts.
+struct InputBound {
+  static constexpr std::string_view kKind = "input_bound";
+  static std::optional<Found<InputBound>> find(const Job& job);
+
+  enum class Cause {
+    kUnknown,            // No DataLoader's settings were recorded.
+    kOneStep,            // Nearly all of a trace's wait is in `step`.
+    kRestarts,           // The wait is for workers to start, in each epoch.
+    kPerSampleIndexing,  // Samples are in memory, and are indexed and stacked one by one.
+    kCheapBatches,       // A batch costs as much to pass from a worker as to make.
+    kIdleWorkers,        // The workers are idle half of the time.
+    kSamples,            // Making samples takes longer than the workers have.
+  };
+  static constexpr std::array kCauses = {
+      "unknown",       "one_step",     "restarts", "per_sample_indexing",
+      "cheap_batches", "idle_workers", "samples"};
+
+  CostBasis basis;
+  bool starves_device = false;
+  Cause cause = Cause::kUnknown;
+  std::optional<std::int64_t> workers = {};  // the number to use, if another would help
+  std::optional<std::int64_t> step = {};
+
+  // The DataLoader's settings.
+  std::optional<std::int64_t> current_workers = {};
+  std::optional<std::int64_t> batch_size = {};
+  bool iterable = false;
+  bool persistent_workers = false;
+  bool should_pin_memory = false;
+
+  // What samples cost. The fractions are measured in workers.
+  std::optional<Nanos> sample_ns = {};
+  bool is_per_batch = false;  // Samples were not counted, so `sample_ns` is a batch's time.
+  std::optional<double> cpu_fraction = {};
+  std::optional<double> busy_fraction = {};
+  std::optional<std::int64_t> needed_workers = {};  // to keep up, given enough cores
+  std::optional<std::int64_t> cores = {};           // that the rank has to itself
+
+  void fields(auto&& field) const {
+    basis.fields(field);
+    field("starves_device", starves_device);
+    field("cause", kCauses.at(static_cast<std::size_t>(cause)));
+    field("workers", workers);
+    field("step", step);
+    field("current_workers", current_workers);
+    field("needed_workers", needed_workers);
+    field("cores", cores);
+    field("batch_size", batch_size);
+    field("sample_ns", sample_ns);
+    field("cpu_fraction", cpu_fraction);
+    field("busy_fraction", busy_fraction);
+  }
+};
+
+}  // namespace stepscope::rules

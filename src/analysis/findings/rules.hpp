@@ -1,0 +1,47 @@
+// The table of rules. docs/extending.md shows how to add one.
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "analysis/findings/device_idle.hpp"
+#include "analysis/findings/exposed_communication.hpp"
+#include "analysis/findings/hang.hpp"
+#include "analysis/findings/imbalance.hpp"
+#include "analysis/findings/input_bound.hpp"
+#include "analysis/findings/launch_bound.hpp"
+#include "analysis/findings/memory_growth.hpp"
+#include "analysis/findings/out_of_memory.hpp"
+#include "analysis/findings/pauses.hpp"
+#include "analysis/findings/restart_loss.hpp"
+#include "analysis/findings/slowdown.hpp"
+#include "analysis/findings/straggler.hpp"
+#include "analysis/findings/sync_stalls.hpp"
+
+namespace stepscope {
+
+// A rule is the struct of its evidence, with its name `kKind`, a static `find(const Job&)`, and
+// `fields(field)`, which names the members for JSON. Rules run in this order.
+using Evidence = std::variant<    //
+    rules::OutOfMemory,           //
+    rules::Hang,                  //
+    rules::InputBound,            //
+    rules::MemoryGrowth,          //
+    rules::SyncStalls,            //
+    rules::LaunchBound,           //
+    rules::DeviceIdle,            //
+    rules::GcPauses,              //
+    rules::Recompiles,            //
+    rules::CheckpointStalls,      //
+    rules::Straggler,             //
+    rules::Slowdown,              // leaves out waits for a straggler
+    rules::ExposedCommunication,  // leaves out waits for a straggler
+    rules::Imbalance,             // only if nothing above costs time
+    rules::RestartLoss>;
+
+using Finding = Found<Evidence>;
+
+// Sorted by urgency, then the costliest first.
+std::vector<Finding> apply_rules(Job job);
+
+}  // namespace stepscope

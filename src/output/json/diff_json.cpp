@@ -1,0 +1,80 @@
+#include "output/json/diff_json.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "base/json_writer.hpp"
+#include "output/json/json_lists.hpp"
+#include "output/json/json_report.hpp"
+#include "output/words/diff.hpp"
+#include "output/words/job_state.hpp"
+
+namespace stepscope {
+namespace {
+
+std::optional<double> change_of(Sides<double> figure) {
+  return figure.a > 0 ? std::optional(figure.b / figure.a - 1) : std::nullopt;
+}
+
+template <typename T>
+void write_sides(JsonWriter& json, const Sides<T>& sides) {
+  json.key("a").value(sides.a);
+  json.key("b").value(sides.b);
+}
+
+void write_failures(JsonWriter& json, const std::vector<Report>& failures) {
+  write_objects(json, failures, [&](const Report& run) {
+    json.key("path").value(run.paths.front().string());
+    json.key("state").value(to_string(run.diagnosis.state));
+    json.key("diagnosis").value(describe_state(run));
+  });
+}
+
+void write_times(JsonWriter& json, Sides<double> ns, std::string_view suffix = "ns") {
+  json.key(fmt::format("a_{}", suffix)).value(std::llround(ns.a));
+  json.key(fmt::format("b_{}", suffix)).value(std::llround(ns.b));
+}
+
+}  // namespace
+
+void write_json_diff(const Diff& diff, Output& output) {
+  JsonWriter json(output, 2);
+  json.object([&] {
+    json.key("schema").value(kJsonSchema);
+    json.key("verdict").value(to_string(diff.step_time.verdict));
+    json.key("failures").object([&] {
+      write_failures(json.key("a"), diff.failures.a);
+      write_failures(json.key("b"), diff.failures.b);
+    });
+    json.key("unit").value(diff.unit);
+    json.key("units_per_step").object([&] { write_sides(json, diff.units_per_step); });
+    json.key("runs").object([&] { write_sides(json, diff.runs); });
+    json.key("warnings").values(describe_warnings(diff));
+    write_objects(json.key("setup_changes"), diff.setup_changes, [&](const SetupChange& change) {
+      json.key("name").value(change.name);
+      write_sides(json, change.value);
+    });
+    json.key("step_time").object([&] {
+      write_times(json, {diff.step_time.a_ns, diff.step_time.b_ns});
+      json.key("change").value(diff.step_time.change);
+      json.key("low").value(diff.step_time.low);
+      json.key("high").value(diff.step_time.high);
+    });
+    write_objects(json.key("phases"), diff.phases, [&](const PhaseChange& phase) {
+      json.key("name").value(phase.name);
+      write_times(json, phase.ns);
+      json.key("change").value(change_of(phase.ns));
+    });
+    write_objects(json.key("ops"), diff.ops, [&](const OpChange& op) {
+      json.key("name").value(op.name);
+      json.key("kind").value(op.is_kernel ? "kernel" : "operator");
+      json.key("a_calls").value(op.calls.a);
+      json.key("b_calls").value(op.calls.b);
+      write_times(json, op.ns);
+      write_times(json, op.self_ns, "self_ns");
+    });
+  });
+}
+
+}  // namespace stepscope

@@ -1,0 +1,52 @@
+#include "output/text/diff_text.hpp"
+
+#include <fmt/format.h>
+
+#include "output/words/diff.hpp"
+#include "output/words/names.hpp"
+
+namespace stepscope {
+namespace {
+
+std::string describe_change(Sides<double> figure) {
+  return figure.a == 0 ? "new" : figure.b == 0 ? "gone" : format_change(figure.b / figure.a - 1);
+}
+
+void write_diff_ops(const Diff& diff, bool kernels, std::size_t top, TextLayout& layout) {
+  std::vector<TextLayout::Row> rows = {
+      {kernels ? "Kernel" : "Operator", "Calls/step A", "B", "Self time A", "B", "Change"}};
+  std::int64_t more = 0;
+  for (const OpChange& op : diff.ops) {
+    if (op.is_kernel != kernels) continue;
+    if (top != 0 && rows.size() > top) {
+      ++more;
+      continue;
+    }
+    rows.push_back(
+        {short_name(op.name, 44), fmt::format("{:.5g}", op.calls.a * diff.units_per_step.a),
+         fmt::format("{:.5g}", op.calls.b * diff.units_per_step.b), format_time(op.self_ns.a),
+         format_time(op.self_ns.b), describe_change(op.self_ns)});
+  }
+  if (rows.size() == 1) return;
+  layout.blank_line();
+  layout.table(std::move(rows), "l");
+  if (more > 0) layout.paragraph("", fmt::format("and {} more; --top 0 lists all", more));
+}
+
+}  // namespace
+
+void write_text_diff(const Diff& diff, std::size_t top, TextLayout& layout) {
+  for (const Line& line : describe_outcome(diff)) layout.paragraph("", line.text, line.tone);
+  layout.advice(advise_on_diff(diff));
+  layout.blank_line();
+  layout.lines(describe_sides(diff));
+  std::vector<TextLayout::Row> rows = {{"Mean per " + one_unit(diff), "A", "B", "Change"}};
+  for (const auto& [name, ns] : diff.phases) {
+    rows.push_back({shorten(name, 24), format_time(ns.a), format_time(ns.b), describe_change(ns)});
+  }
+  layout.blank_line();
+  layout.table(std::move(rows), "l");
+  for (const bool kernels : {false, true}) write_diff_ops(diff, kernels, top, layout);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,106 @@
+#include "output/text/status_text.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/arithmetic.hpp"
+#include "base/units.hpp"
+#include "output/text/stack_text.hpp"
+#include "output/words/names.hpp"
+#include "output/words/status.hpp"
+
+namespace stepscope {
+namespace {
+
+using Row = TextLayout::Row;
+
+bool is_suspect(const Report& report, int rank) {
+  return std::ranges::binary_search(report.diagnosis.suspects, rank);
+}
+
+std::string describe_phase(const RankDigest& rank) {
+  if (rank.latest().state == State::kFinished) return "-";
+  return shorten(vitals_of(rank).phase.value_or("-"), 24) +
+         (waits_for_others(rank) ? ", waiting" : "");
+}
+
+// One line for ranks that do the same. Its time is the longest of theirs.
+Row row_of(const Report& report, const RankSet& ranks) {
+  const RankDigest& rank =
+      *std::ranges::max(ranks, {}, [](const RankDigest* each) { return vitals_of(*each).idle_ns; });
+  const AttemptDigest& attempt = rank.latest();
+  const Vitals& vitals = vitals_of(rank);
+  const std::string numbers = format_ranks(numbers_of(ranks));
+  const bool alone = ranks.size() == 1;
+  return {
+      shorten(numbers.substr(numbers.find(' ') + 1), 20),
+      alone ? shorten(attempt.facts.text(format::fact::kHost).value_or("?"), 16)
+            : counted(std::ssize(ranks), "rank"),
+      alone ? attempt.facts.text(format::fact::kPid).value_or("?") : "",
+      std::string(to_string(attempt.state)),
+      attempt.vitals ? std::to_string(vitals.step) : "-",
+      describe_phase(rank),
+      vitals.idle_ns && attempt.state != State::kFinished ? format_duration(*vitals.idle_ns) : "-",
+      is_suspect(report, rank.rank) && report.ranks.size() > 1 ? "← suspect" : ""};
+}
+
+void write_ranks(const Report& report, std::size_t top, TextLayout& layout) {
+  std::map<std::tuple<bool, State, std::int64_t, std::string, int>, RankSet> alike;
+  for (const RankDigest& rank : report.ranks) {
+    alike[{is_suspect(report, rank.rank), rank.latest().state, vitals_of(rank).step,
+           describe_phase(rank), report.ranks.size() > top ? 0 : rank.rank}]
+        .push_back(&rank);
+  }
+  std::vector<RankSet> groups;
+  groups.reserve(alike.size());
+  for (auto& [key, ranks] : alike) groups.push_back(std::move(ranks));
+  std::ranges::stable_sort(groups, std::greater{}, [&](const RankSet& ranks) {
+    return std::tuple(is_suspect(report, ranks.front()->rank), ranks.front()->latest().state,
+                      ranks.size());
+  });
+  std::int64_t hidden = 0;
+  for (; groups.size() > top; groups.pop_back()) hidden += std::ssize(groups.back());
+  std::ranges::sort(groups, {}, [](const RankSet& ranks) { return ranks.front()->rank; });
+
+  std::vector<Row> rows = {{"Rank", "Host", "Pid", "State", "Step", "Phase", "Still for", ""}};
+  for (const RankSet& ranks : groups) rows.push_back(row_of(report, ranks));
+  layout.blank_line();
+  layout.table(std::move(rows), "llrlrlrl");
+  if (hidden > 0)
+    layout.paragraph("", fmt::format("and {}; --top 0 lists all.", counted(hidden, "more rank")));
+}
+
+void write_stall(const RankDigest& rank, TextLayout& layout) {
+  const auto& stall = vitals_of(rank).stall;
+  if (!stall || stall->stacks.empty()) return;
+  layout.blank_line();
+  layout.paragraph("",
+                   fmt::format("Rank {}, after standing still for {}", rank.rank,
+                               format_duration(stall->idle_ns)),
+                   Tone::kStrong);
+  for (const auto& [name, count] : first_of(stall->groups, 4)) {
+    layout.paragraph("", fmt::format("Group {}: {} entered", name, counted(count, "collective")));
+  }
+  write_stacks(stall->stacks, layout);
+}
+
+}  // namespace
+
+void write_text_status(const Report& report, std::size_t top, TextLayout& layout) {
+  const Diagnosis& diagnosis = report.diagnosis;
+  layout.lines(describe_status(report));
+  write_ranks(report, top, layout);
+
+  // Before it counts as hung, a rank that stands still may already be worth a look.
+  const auto has_stall = [](const RankDigest& rank) { return vitals_of(rank).stall.has_value(); };
+  const auto telling = std::ranges::max_element(report.ranks, {}, [&](const RankDigest& rank) {
+    return std::tuple(has_stall(rank), is_suspect(report, rank.rank), !waits_for_others(rank));
+  });
+  if (diagnosis.reason != Diagnosis::Reason::kEndedFirst || is_suspect(report, telling->rank))
+    write_stall(*telling, layout);
+  if (diagnosis.reason == Diagnosis::Reason::kAllWait && &*telling != &report.ranks.back())
+    write_stall(report.ranks.back(), layout);
+}
+
+}  // namespace stepscope

@@ -1,0 +1,66 @@
+#include "output/words/job_findings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/units.hpp"
+
+namespace stepscope {
+namespace {
+
+std::string describe_out_of_memory(const OutOfMemory& error) {
+  std::string text = "The device ran out of memory";
+  if (error.requested) text += fmt::format(" when asked for {}", format_bytes(*error.requested));
+  if (error.allocated && error.reserved) {
+    text += fmt::format(", with {} allocated of {} reserved", format_bytes(*error.allocated),
+                        format_bytes(*error.reserved));
+  }
+  if (!error.batch_shapes) return text + ".";
+  std::vector<std::string> shapes;
+  for (const auto& sizes : *error.batch_shapes)
+    shapes.push_back(fmt::format("[{}]", fmt::join(sizes, ", ")));
+  return fmt::format("{}. The batch's shapes were {}.", text, fmt::join(shapes, ", "));
+}
+
+// About the largest part of the loss.
+std::string_view advise_on_restarts(const Restarts& restarts) {
+  const RestartLoss& loss = restarts.loss;
+  const Nanos most =
+      std::max({loss.repeated_ns, loss.unfinished_ns, loss.down_ns, restarts.startup_ns});
+  if (most == loss.repeated_ns)
+    return "Most went into repeating steps: save checkpoints more often.";
+  if (most == loss.unfinished_ns) {
+    return "Most went into steps that never ended: shorten the process group's timeout, so that a "
+           "hung job restarts sooner.";
+  }
+  if (most == loss.down_ns) {
+    return "Most passed while the job was down: restart it automatically, as with torchrun "
+           "--max-restarts or the scheduler's requeue.";
+  }
+  return "Most went into starting up again: keep the compile cache and prepared data on a disk "
+         "that outlives the job.";
+}
+
+}  // namespace
+
+FindingWords describe(const rules::OutOfMemory& evidence, const FindingContext& /*context*/) {
+  return {"Out of memory", describe_out_of_memory(evidence.error),
+          evidence.fragmented_bytes
+              ? fmt::format("Memory is fragmented: {} is reserved but unused. Try "
+                            "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
+                            format_bytes(*evidence.fragmented_bytes))
+              : "Use a smaller batch with gradient accumulation, activation checkpointing, or "
+                "lower precision."};
+}
+
+FindingWords describe(const rules::Hang& /*evidence*/, const FindingContext& /*context*/) {
+  return {"No progress", "The job hangs.", "`stepscope status` shows the stacks."};
+}
+
+FindingWords describe(const rules::RestartLoss& evidence, const FindingContext& context) {
+  return {"Restarts", fmt::format("Restarts have lost {} of the job's time.", context.percent()),
+          std::string(advise_on_restarts(evidence.restarts))};
+}
+
+}  // namespace stepscope

@@ -1,0 +1,37 @@
+// Names of ranks, operators and stack frames, as people read them.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "analysis/digest/digest.hpp"
+
+namespace stepscope {
+
+// At most `characters` of a name, the last being an ellipsis if it was longer.
+std::string shorten(std::string_view name, std::size_t characters);
+
+// Shortens an operator's or kernel's name. Namespaces go before its end does.
+std::string short_name(std::string name, std::size_t characters);
+
+// "rank 3 on node7"
+std::string rank_and_host(const RankDigest& rank);
+
+// The `count` largest, in their own order.
+Totals<Nanos> largest(Totals<Nanos> totals, std::size_t count);
+
+// With a capital first letter.
+std::string capitalised(std::string text);
+
+// Whether a frame is the user's own, and not Python's or an installed package's.
+bool is_users_frame(std::string_view frame);
+
+// Without its indent. A library's frame begins with the library's name.
+std::string_view short_frame(std::string_view frame);
+
+// The innermost frame of the user's own code, or else the innermost, without its folders.
+// `frames` must not be empty.
+std::string telling_frame(std::span<const std::string> frames);
+
+}  // namespace stepscope

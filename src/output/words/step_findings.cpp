@@ -1,0 +1,114 @@
+#include "output/words/step_findings.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "base/units.hpp"
+
+namespace stepscope {
+namespace {
+
+std::string describe_pauses(std::string_view subject, std::string_view noun,
+                            const rules::PauseFigures& pauses, const FindingContext& context) {
+  const std::string sizes = pauses.count < 2
+                                ? ""
+                                : fmt::format(", in {} of up to {}", counted(pauses.count, noun),
+                                              format_duration(pauses.max_ns));
+  return fmt::format("{}{}: {} of step time{}.", subject, context.where(), context.percent(),
+                     sizes);
+}
+
+std::string advise_on_slowdown(const Slowdown& slowdown) {
+  if (slowdown.waited) {
+    return "The wait for other ranks grew, and no rank's own work did. Check the network, "
+           "and what else uses it.";
+  }
+  if (slowdown.throughout) {
+    return "All phases slowed alike, so look at the machine: another job on its cores or device, "
+           "its temperature and clocks, or swapping.";
+  }
+  if (slowdown.phase == kBuiltinNames[kData]) {
+    return "Check what changed for the loader then: a cache that no longer holds the data, larger "
+           "samples, or busy storage.";
+  }
+  return fmt::format("{} `stepscope capture --count 3` shows the operators of the running job.",
+                     slowdown.gradual
+                         ? "Look for something there that grows with each step, such as a list "
+                           "that is searched or a graph that is kept."
+                         : "Look for what the script does differently from that step on.");
+}
+
+std::string describe_growth(const rules::MemoryGrowth& growth) {
+  const MemoryTrend& trend = growth.trend;
+  std::string text =
+      fmt::format("grows by {} a second", format_bytes(std::llround(trend.bytes_per_second)));
+  if (trend.bytes_per_step)
+    text += fmt::format(" ({} a step)", format_bytes(std::llround(*trend.bytes_per_step)));
+  if (growth.runs_out_in_ns) {
+    text += fmt::format(", and at that rate the {} that are left run out in {}",
+                        format_bytes(growth.headroom_bytes.value_or(0)),
+                        format_duration(*growth.runs_out_in_ns));
+  } else if (!trend.has_lasted()) {
+    text += fmt::format(", but {} are too short to tell whether that goes on",
+                        format_duration(trend.watched_ns));
+  }
+  return text;
+}
+
+}  // namespace
+
+FindingWords describe(const rules::GcPauses& evidence, const FindingContext& context) {
+  return {"Garbage collection",
+          describe_pauses("Python's garbage collector stops training", "pause", evidence, context),
+          "Call gc.freeze() once the data and the model are loaded, so that collections skip them. "
+          "If the script calls gc.collect() itself, do that less often. With several ranks, "
+          "gc.disable() and a gc.collect() at the same step on all let them pause together."};
+}
+
+FindingWords describe(const rules::Recompiles& evidence, const FindingContext& context) {
+  return {
+      "Recompiling",
+      describe_pauses("The model is compiled again and again", "compilation", evidence, context),
+      "TORCH_LOGS=recompiles says which guard fails. If it is a shape, pad batches to a few "
+      "sizes or pass dynamic=True; if it is a Python number, make that a tensor."};
+}
+
+FindingWords describe(const rules::CheckpointStalls& evidence, const FindingContext& context) {
+  return {"Checkpoints",
+          describe_pauses("Training stops for checkpoints", "checkpoint", evidence, context),
+          "Save less often, to a faster disk, or with torch.distributed.checkpoint.async_save."};
+}
+
+FindingWords describe(const rules::Slowdown& evidence, const FindingContext& context) {
+  const Slowdown& change = evidence.change;
+  return {"Steps have slowed",
+          fmt::format("From step {} on, steps {} slower{}, most in `{}`: {} {} instead of {}. That "
+                      "has cost {} of step time.",
+                      change.from_step, change.gradual ? "get ever" : "are", context.where(),
+                      change.phase, format_duration(change.after_ns),
+                      change.gradual ? "at the end" : "each", format_duration(change.before_ns),
+                      context.percent()),
+          advise_on_slowdown(change)};
+}
+
+FindingWords describe(const rules::MemoryGrowth& evidence, const FindingContext& context) {
+  const bool on_host = evidence.place == "host";
+  std::string advice =
+      "Look for something that is kept from each step, such as a list or a running sum of tensors: "
+      "`total += loss` holds every step's graph, `total += loss.item()` does not.";
+  if (!on_host) advice += " torch.cuda.memory._record_memory_history() shows who allocated it.";
+  if (evidence.includes_workers) {
+    advice +=
+        " The loader's workers count too: a dataset held in Python lists or dicts is copied into "
+        "each as it is read, and one in NumPy arrays is not.";
+  }
+  const std::string whose =
+      context.report.ranks.size() > 1 ? fmt::format(" of rank {}", context.impact.worst_rank) : "";
+  return {"Memory grows",
+          fmt::format("{}{} {}.", on_host ? "Host memory" : "Memory on " + evidence.place, whose,
+                      describe_growth(evidence)),
+          advice};
+}
+
+}  // namespace stepscope

@@ -1,0 +1,183 @@
+#include "output/words/verdict.hpp"
+
+#include <fmt/format.h>
+
+#include <variant>
+
+#include "base/units.hpp"
+#include "output/words/findings.hpp"
+#include "output/words/incidents.hpp"
+#include "output/words/names.hpp"
+
+namespace stepscope {
+namespace {
+
+constexpr std::string_view kFreeTheCores =
+    "More threads want its cores than there are. See what else runs there, or give the job cores "
+    "of its own; if they are its own threads, lower OMP_NUM_THREADS or num_workers.";
+
+std::string describe_core_wait(const verdicts::BusyMachine& busy, const Report& report) {
+  return fmt::format(
+      "{} waited for a free core for {} of step time",
+      report.ranks.size() > 1 ? rank_and_host(report.rank(busy.rank)) : "the training thread",
+      format_percent(busy.share));
+}
+
+std::string describe_doubt(const verdicts::CannotTell& doubt) {
+  using enum verdicts::CannotTell::Reason;
+  switch (doubt.reason) {
+    case kNoStep:
+      return "no step has ended";
+    case kFewSteps:
+      return fmt::format("only {} after warm-up, and it takes {}", counted(doubt.steps, "step"),
+                         kStepsToJudge);
+    case kUnplacedSteps:
+      return format_percent(doubt.share) + " of step time is in no known phase";
+    case kWindowLacksDeviceData:
+      return "the steps show no problem, but a window has device data missing";
+    case kEmptyTrace:
+      return "the trace has no step, operator or kernel";
+    case kTruncatedTrace:
+      return "a trace is truncated, so the device's work may be missing from it";
+    case kTraceLacksDeviceData:
+      return "device data missing";
+    case kUnplacedTrace:
+      break;
+  }
+  return format_percent(doubt.share) + " of the time is in no operator and no known phase";
+}
+
+struct VerdictWords {
+  const Report& report;
+
+  Wording operator()(verdicts::AllClear /*verdict*/) const { return {"Nothing stands out."}; }
+
+  Wording operator()(verdicts::FirstFinding /*verdict*/) const {
+    return {describe(report.findings.front(), report).message};
+  }
+
+  Wording operator()(verdicts::Unfinished /*verdict*/) const {
+    return {"The job did not finish. Nothing stands out in the steps that it did."};
+  }
+
+  Wording operator()(verdicts::OnlyRestarts /*verdict*/) const {
+    return {fmt::format("Steps are fine, but restarts have lost {} of the job's time.",
+                        format_percent(report.findings.front().cost_fraction))};
+  }
+
+  Wording operator()(const verdicts::CannotTell& doubt) const {
+    return {fmt::format("Cannot tell: {}.", describe_doubt(doubt))};
+  }
+
+  Wording operator()(const verdicts::SlowSteps& slow) const {
+    const std::string what =
+        describe_excess(slow.worst, "more", "`") +
+        (report.ranks.size() > 1 ? fmt::format(" on rank {}", slow.worst.rank) : "");
+    if (slow.count == 1) {
+      return {fmt::format("{} {} spent {}.",
+                          slow.others_are_fine ? "Nothing lasting stands out, but step" : "Step",
+                          slow.worst.step, what)};
+    }
+    return {
+        fmt::format("{} slow steps cost {} of step time. The worst, step {}, spent {}.",
+                    format_count(slow.count), format_percent(slow.share), slow.worst.step, what),
+        slow.period == 0
+            ? ""
+            : fmt::format("They come every {} steps. Look for what the script does that often, "
+                          "such as logging or an upload, and do it less often or on another "
+                          "thread.",
+                          slow.period)};
+  }
+
+  Wording operator()(const verdicts::BusyMachine& busy) const {
+    return {fmt::format("The machine is busy: {}.", describe_core_wait(busy, report)),
+            std::string(kFreeTheCores)};
+  }
+
+  Wording operator()(const verdicts::Interruptions& interruptions) const {
+    std::vector<std::string> costs;
+    costs.reserve(interruptions.shares.size());
+    for (const auto& [phase, share] : interruptions.shares)
+      costs.push_back(fmt::format("{} takes {}", kBuiltinNames.at(phase), format_percent(share)));
+    return {fmt::format("{} {} of step time.",
+                        interruptions.input_keeps_up ? "Input keeps up, but" : "Besides training,",
+                        fmt::join(costs, " and "))};
+  }
+};
+
+struct HintWords {
+  const Report& report;
+
+  std::string operator()(const hints::ProfilerOverhead& hint) const {
+    return fmt::format("Profiling{} slows the host, so these idle times are upper limits.{}",
+                       hint.has_stacks ? ", and with_stack=True most of all," : "",
+                       hint.includes_startup
+                           ? " Without steps, start-up counts too: call the profiler's step()."
+                           : "");
+  }
+
+  std::string operator()(const hints::Evaluation& hint) const {
+    return (hint.is_in_verdict ? ""
+                               : fmt::format("Besides, eval takes {} of step time. ",
+                                             format_percent(hint.share))) +
+           "Evaluate less often, or on fewer batches.";
+  }
+
+  std::string operator()(const verdicts::BusyMachine& busy) const {
+    return fmt::format("Besides, {}. {}", describe_core_wait(busy, report), kFreeTheCores);
+  }
+
+  std::string operator()(rules::BlindSpot spot) const {
+    return spot == rules::BlindSpot::kPipeline
+               ? "Cannot tell whether a rank straggles: these ranks form a pipeline, and no two "
+                 "are "
+                 "known to do the same work."
+               : "Cannot tell whether a rank straggles in `backward`: no wait for other ranks was "
+                 "seen there. A window on all ranks, as from `stepscope capture`, shows their "
+                 "collectives.";
+  }
+
+  std::string operator()(const hints::UnplacedTime& hint) const {
+    return fmt::format(
+        "{} of a step is `other`: code outside a DataLoader, a module's call, backward and the "
+        "optimizer. Mark it to see it: `with stepscope.phase(\"data\"):` around your own batch "
+        "loading, `with stepscope.phase(\"forward\"):` around a compiled function or a direct "
+        "model.forward(), and any name around the rest.",
+        hint.share > 0.5 ? "Most" : "Much");
+  }
+
+  std::string operator()(hints::NoStepSeen /*hint*/) const {
+    return "No optimizer step was seen, and no call of step(). If the loop updates its weights by "
+           "hand, try `stepscope run --step-on batch`, or call stepscope.step() in it.";
+  }
+
+  std::string operator()(const hints::SeveralTrainings& hint) const {
+    return fmt::format(
+        "This is about the last of {} trainings. `stepscope report --training N` is about another.",
+        hint.count);
+  }
+};
+
+}  // namespace
+
+Wording describe_verdict(const Report& report) {
+  return std::visit(VerdictWords{report}, report.verdict);
+}
+
+bool verdict_is_finding(const Report& report) {
+  return std::holds_alternative<verdicts::FirstFinding>(report.verdict) ||
+         std::holds_alternative<verdicts::OnlyRestarts>(report.verdict);
+}
+
+Tone verdict_tone(const Report& report) {
+  return std::holds_alternative<verdicts::AllClear>(report.verdict) ? Tone::kGood : Tone::kBad;
+}
+
+std::vector<std::string> describe_hints(const Report& report) {
+  std::vector<std::string> texts;
+  texts.reserve(report.hints.size());
+  for (const Hint& hint : report.hints) texts.push_back(std::visit(HintWords{report}, hint));
+  return texts;
+}
+
+}  // namespace stepscope
