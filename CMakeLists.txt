@@ -86,6 +86,7 @@ stepscope_sources(sources analysis output)
 add_library(stepscope_reports STATIC ${sources})
 stepscope_target(stepscope_reports)
 target_link_libraries(stepscope_reports PUBLIC stepscope)
+target_include_directories(stepscope_reports SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 include(cmake/page.cmake)
 
 stepscope_sources(sources cli)

@@ -13,8 +13,9 @@
 #include <iostream>
 #include <vector>
 
-#include "analysis/digest/trace/trace_digest.hpp"
+#include "analysis/digest/trace/digest_trace.hpp"
 #include "bare_walk.hpp"
+#include "import/chrome/trace_reader.hpp"
 
 namespace stepscope {
 namespace {

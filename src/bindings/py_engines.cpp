@@ -8,6 +8,7 @@
 
 #include "capture/windows/file_capture.hpp"
 #include "capture/windows/native_engine.hpp"
+#include "import/vocabulary.hpp"
 #include "stepscope/error.hpp"
 
 namespace stepscope::bindings {

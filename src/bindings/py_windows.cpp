@@ -10,8 +10,8 @@
 #include "bindings/py_observers.hpp"
 #include "bindings/py_session.hpp"
 #include "capture/windows/averages.hpp"
-#include "capture/windows/file_capture.hpp"
 #include "capture/windows/profile.hpp"
+#include "import/registry.hpp"
 
 namespace stepscope::bindings {
 namespace {
@@ -105,7 +105,10 @@ void bind_results(nb::module_& module) {
       "averages_of_files",
       [](const std::vector<fs::path>& paths, bool by_shapes) {
         Averages averages(by_shapes);
-        for (const fs::path& path : paths) averages.add(make_file_capture({path})->timeline());
+        for (const fs::path& path : paths) {
+          averages.add(
+              Timeline::from([&](model::EventSink& sink) { return import_file(path, sink); }));
+        }
         return averages.rows();
       },
       NoGil());

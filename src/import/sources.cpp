@@ -10,7 +10,7 @@
 #include "base/host.hpp"
 #include "base/text.hpp"
 #include "format/file_header.hpp"
-#include "import/chrome/other_formats.hpp"
+#include "import/other_formats.hpp"
 #include "import/trace_search.hpp"
 
 namespace stepscope {

@@ -6,10 +6,9 @@
 #include <set>
 #include <string>
 
-#include "base/input_file.hpp"
 #include "format/layout.hpp"
-#include "import/chrome/other_formats.hpp"
-#include "stepscope/error.hpp"
+#include "import/other_formats.hpp"
+#include "import/registry.hpp"
 
 namespace stepscope {
 namespace {
@@ -21,16 +20,7 @@ bool may_be_trace(const fs::path& file) {
   const std::string name = file.filename();
   if (name.ends_with(".json") || name.ends_with(".json.gz")) return true;
   if (is_named_as_other_format(file)) return true;  // Reading it says what to do.
-  std::string head(4096, '\0');
-  try {
-    head.resize(InputFile(file).read(head.data(), head.size()));
-  } catch (const Error&) {
-    return false;
-  }
-  const std::size_t start = head.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-  if (start == std::string::npos || (head[start] != '{' && head[start] != '[')) return false;
-  const auto holds = [&](std::string_view key) { return head.find(key) != std::string::npos; };
-  return holds("\"traceEvents\"") || holds("\"schemaVersion\"") || holds("\"ph\"");
+  return is_recognised(file);
 }
 
 void search_into(const fs::path& folder, std::set<fs::path>& entered,
@@ -73,6 +63,11 @@ std::vector<fs::path> search_traces(const fs::path& folder) {
   std::vector<fs::path> found;
   search_into(folder, entered, found);
   return found;
+}
+
+bool is_named_as_trace(const fs::path& file) {
+  const std::string name = file.filename();
+  return name.find("trace.json") != std::string::npos || name.starts_with("trace_view");
 }
 
 std::optional<int> rank_in_path(const fs::path& file) {

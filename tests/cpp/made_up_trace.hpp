@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "analysis/digest/trace/trace_digest.hpp"
+#include "analysis/digest/trace/digest_trace.hpp"
 #include "trace_support.hpp"
 
 namespace stepscope::test {

@@ -5,6 +5,7 @@
 #include "analysis/digest/trace/trace_digest.hpp"
 #include "analysis/findings/straggler.hpp"
 #include "base/arithmetic.hpp"
+#include "import/vocabulary.hpp"
 
 namespace stepscope::rules {
 namespace {

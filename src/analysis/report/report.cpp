@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/digest/trace/trace_job.hpp"
+#include "analysis/digest/trace/traced_rank.hpp"
 #include "analysis/digest/trainings.hpp"
 #include "base/arithmetic.hpp"
 #include "base/host.hpp"

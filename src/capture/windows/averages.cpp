@@ -1,10 +1,10 @@
 #include "capture/windows/averages.hpp"
 
 #include <algorithm>
-#include <unordered_map>
+#include <utility>
 
-#include "capture/windows/engine.hpp"
-#include "import/chrome/dispatch_mode.hpp"
+#include "import/vocabulary.hpp"
+#include "model/call_stack.hpp"
 
 namespace stepscope {
 
@@ -22,19 +22,24 @@ class Averages::TrackWalk {
   }
 
   void walk(const Timeline::Track& track) {
+    const auto on_leave = [this](Stack::Frame& frame, Stack::Frame* parent) {
+      leave(frame.data, parent != nullptr ? &parent->data : nullptr);
+    };
+    Stack stack;
     for (const Timeline::Event& event : track.events) {
       if ((event.flags & (Timeline::kAsync | Timeline::kOnDevice)) != 0) {
-        add_apart(event);
+        count_unnested(event);
         continue;
       }
-      while (!open_.empty() && (event.start_ns >= open_.back().event->end_ns ||
-                                event.end_ns > open_.back().event->end_ns)) {
-        close_innermost();
+      const model::Call call{event.start_ns, event.end_ns, event.name, event.is_dispatch_mode};
+      Open& open = stack.enter(call, on_leave).data;
+      open.event = &event;
+      if (const Stack::Frame* first = stack.intercepted()) {
+        const Open& outer = first->data;
+        open.intercepted = outer.intercepted != nullptr ? outer.intercepted : outer.event;
       }
-      const Timeline::Event* const intercepted = take_intercepted(event);
-      open_.push_back({{&event, intercepted}});
     }
-    while (!open_.empty()) close_innermost();
+    stack.leave_all(on_leave);
   }
 
  private:
@@ -61,60 +66,42 @@ class Averages::TrackWalk {
 
   struct Open : Call {
     int children = 0;
-    bool has_redispatched = false;
     Call twin = {};  // a first child with the same name, not yet counted
   };
+  using Stack = model::CallStack<Open>;
 
-  // Null unless `event`, which begins now, is a mode's redispatch.
-  const Timeline::Event* take_intercepted(const Timeline::Event& event) {
-    if (open_.size() < 2 || open_.back().has_redispatched ||
-        timeline_.texts[open_.back().event->name] != kDispatchModeRange) {
-      return nullptr;
-    }
-    auto outer = open_.rbegin() + 1;
-    for (int level = 0; level < kMostLevelsToIntercepted && outer != open_.rend();
-         ++level, ++outer) {
-      if (outer->event->name != event.name) continue;
-      open_.back().has_redispatched = true;
-      return outer->intercepted != nullptr ? outer->intercepted : outer->event;
-    }
-    return nullptr;
-  }
-
-  void close_innermost() {
-    Open& open = open_.back();
+  void leave(const Open& open, Open* parent) {
     const Timeline::Event& event = *open.event;
-    Call call{&event, open.intercepted, allocated_during(event), open.of_children};
+    Call call{&event, open.intercepted, allocated_during(event, parent == nullptr),
+              open.of_children};
     call.total.host_ns = event.end_ns - event.start_ns;
     call.total.device_ns = event.kernel_ns + open.of_children.device_ns;
     if (open.twin.event != nullptr) call.of_children = open.twin.of_children;
-    open_.pop_back();
-    if (open_.empty()) return count(call, true);
+    if (parent == nullptr) return count(call, true);
 
-    Open& parent = open_.back();
-    parent.of_children += call.total;
-    if (++parent.children == 1 && parent.event->name == event.name) {
-      parent.twin = call;
+    parent->of_children += call.total;
+    if (++parent->children == 1 && parent->event->name == event.name) {
+      parent->twin = call;
       return;
     }
-    if (parent.twin.event != nullptr) count(std::exchange(parent.twin, {}), false);
+    if (parent->twin.event != nullptr) count(std::exchange(parent->twin, {}), false);
     count(call, false);
   }
 
-  void add_apart(const Timeline::Event& event) {
+  void count_unnested(const Timeline::Event& event) {
     const Nanos duration = event.end_ns - event.start_ns;
     const Amounts total =
         (event.flags & Timeline::kOnDevice) != 0 ? Amounts{0, duration} : Amounts{duration, 0};
     count({&event, nullptr, total, {.host_ns = total.host_ns}}, true);
   }
 
-  Amounts allocated_during(const Timeline::Event& event) {
+  Amounts allocated_during(const Timeline::Event& event, bool top_level) {
     const auto& all = timeline_.allocations;
     if (all.empty()) return {};
     const auto time = &Timeline::Allocation::time_ns;
     const auto first = std::ranges::lower_bound(all, event.start_ns, {}, time) - all.begin();
     const auto last = std::ranges::upper_bound(all, event.end_ns, {}, time) - all.begin();
-    if (open_.size() == 1) std::fill(claimed_.begin() + first, claimed_.begin() + last, true);
+    if (top_level) std::fill(claimed_.begin() + first, claimed_.begin() + last, true);
     const Amounts& from = before_[static_cast<std::size_t>(first)];
     const Amounts& to = before_[static_cast<std::size_t>(last)];
     return {0, 0, to.host_bytes - from.host_bytes, to.device_bytes - from.device_bytes};
@@ -153,8 +140,7 @@ class Averages::TrackWalk {
   Averages& averages_;
   const Timeline& timeline_;
   std::vector<bool>& claimed_;   // the allocations that fall in some call
-  std::vector<Amounts> before_;  // each allocation, and after the last
-  std::vector<Open> open_;
+  std::vector<Amounts> before_;  // running sums of the allocations, starting with 0
   std::vector<std::pair<std::uint64_t, Average*>> last_;  // by name
   std::map<std::pair<std::uint32_t, std::uint64_t>, Average*> known_;
 };

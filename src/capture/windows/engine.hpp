@@ -35,7 +35,11 @@ class Capture {
   virtual void on_saved() const {}  // in the run
   virtual Header header() const = 0;
   virtual Written write_events(TraceWriter& trace) const = 0;
-  virtual Timeline timeline() const = 0;
+  virtual model::SourceInfo read(model::EventSink& sink) const = 0;
+
+  Timeline timeline() const {
+    return Timeline::from([this](model::EventSink& sink) { return read(sink); });
+  }
 };
 
 // Records one window. The calls come on the training thread, in the order prepare, start, marks,
@@ -77,7 +81,5 @@ inline Nanos kineto_base_ns() {
   static const Nanos base = wall_ns() / kQuarterYear * kQuarterYear;
   return base;
 }
-
-inline constexpr std::string_view kStepMarkPrefix = "ProfilerStep#";
 
 }  // namespace stepscope

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <limits>
 #include <unordered_map>
 
 #include "base/host.hpp"
@@ -12,6 +13,7 @@
 #include "base/text.hpp"
 #include "capture/record/shared_field.hpp"
 #include "capture/windows/op_inputs.hpp"
+#include "import/vocabulary.hpp"
 
 namespace stepscope {
 namespace {
@@ -196,59 +198,53 @@ class NativeCapture final : public Capture {
     return {};
   }
 
-  Timeline timeline() const override {
+  model::SourceInfo read(model::EventSink& sink) const override {
     const NativeView view(recording_);
-    Timeline timeline;
-    for (std::size_t place = 0; place < view.threads.size(); ++place) {
-      timeline.tracks.push_back({view.threads[place].tid, events_of(view, place, timeline.texts)});
-    }
-    return timeline;
+    for (std::size_t place = 0; place < view.threads.size(); ++place)
+      read_thread(view, place, sink);
+    return {};
   }
 
  private:
-  std::vector<Timeline::Event> events_of(const NativeView& view, std::size_t place,
-                                         std::vector<std::string>& texts) const {
+  // Delivers the events by start, which saves the sink from sorting them.
+  void read_thread(const NativeView& view, std::size_t place, model::EventSink& sink) const {
     const ThreadOps& thread = view.threads[place];
     const TickScale& scale = recording_.scale;
-    const auto add_text = [&](std::string text) {
-      texts.push_back(std::move(text));
-      return static_cast<std::uint32_t>(texts.size() - 1);
-    };
-    std::vector<Timeline::Event> events;
-    std::size_t count = view.marks.size();
-    for (const auto records : thread.records) count += records.size();
-    events.reserve(count);
-
+    const model::Track track =
+        sink.tracks.id_of(std::to_string(::getpid()), std::to_string(thread.tid));
     auto mark = view.marks.begin();
-    const auto add_marks_up_to = [&](Ticks time) {
+    const auto read_marks_up_to = [&](Ticks time) {
       for (; mark != view.marks.end() && mark->start <= time; ++mark) {
         if (mark->thread != place) continue;
-        events.push_back({.start_ns = scale(mark->start),
-                          .end_ns = scale(mark->end),
-                          .name = add_text(fmt::format("{}{}", kStepMarkPrefix, mark->step)),
-                          .flags = Timeline::kUserRange});
+        sink.on_step({mark->step, track, scale(mark->start), scale(mark->end)});
       }
     };
-    std::vector<std::uint32_t> names(thread.texts.size());
-    std::vector<std::uint32_t> shapes(thread.texts.size());
+    constexpr model::Name kNotYet = std::numeric_limits<model::Name>::max();
+    std::vector<model::Name> names(thread.texts.size(), kNotYet);
+    std::vector<std::string> shapes(thread.texts.size());
     view.for_each(thread, [&](const OpRecord& record, Ticks end) {
-      add_marks_up_to(record.start);
-      std::uint32_t& name = names[record.name];
-      if (name == 0) name = add_text(valid_utf8(thread.texts[record.name]));
-      std::uint32_t& dims = shapes[record.inputs];
-      if (dims == 0 && record.inputs != 0) {
-        dims = add_text(spell_inputs(thread.texts[record.inputs], *recording_.bridge).dims);
+      read_marks_up_to(record.start);
+      model::Name& name = names[record.name];
+      if (name == kNotYet) {
+        name = sink.names.id_of(valid_utf8(thread.texts[record.name]));
+        sink.names.set_traits(name, traits_of(sink.names[name]));
       }
-      const auto flag = [&](unsigned ours, Timeline::Flag theirs) {
-        return (record.flags & ours) != 0 ? theirs : 0;
-      };
-      events.push_back({scale(record.start), scale(end), 0, name, dims, record.sequence,
-                        static_cast<std::uint8_t>(flag(kStepscopeUserRange, Timeline::kUserRange) |
-                                                  flag(kStepscopeAsync, Timeline::kAsync) |
-                                                  flag(kStepscopeBackward, Timeline::kOfGraph))});
+      std::string& dims = shapes[record.inputs];
+      if (dims.empty() && record.inputs != 0) {
+        dims = spell_inputs(thread.texts[record.inputs], *recording_.bridge).dims;
+      }
+      const bool is_range = (record.flags & kStepscopeUserRange) != 0;
+      sink.on_span({.kind = is_range ? model::Span::Kind::kRange : model::Span::Kind::kOperator,
+                    .name = name,
+                    .track = track,
+                    .start_ns = scale(record.start),
+                    .end_ns = scale(end),
+                    .shapes = dims,
+                    .sequence = record.sequence,
+                    .is_backward_function = (record.flags & kStepscopeBackward) != 0,
+                    .is_async = (record.flags & kStepscopeAsync) != 0});
     });
-    add_marks_up_to(recording_.end);
-    return events;
+    read_marks_up_to(recording_.end);
   }
 
   NativeRecording recording_;

@@ -1,11 +1,14 @@
-// A window's events in memory, for sums and lists. Traces are written without it.
+// A window's events in memory and in Unix time, for key_averages() and events().
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "base/clock.hpp"
+#include "model/event_sink.hpp"
+#include "model/source_info.hpp"
 
 namespace stepscope {
 
@@ -14,7 +17,7 @@ struct Timeline {
     kUserRange = 1,
     kAsync = 2,     // It may overlap others on its thread, so it is nobody's parent or child.
     kOnDevice = 4,  // a kernel, a copy, or a user's range as the device saw it
-    kOfGraph = 8,   // a backward function
+    kBackwardFunction = 8,
   };
 
   struct Event {
@@ -25,6 +28,7 @@ struct Timeline {
     std::uint32_t shapes = 0;
     std::int32_t sequence = -1;
     std::uint8_t flags = 0;
+    bool is_dispatch_mode = false;
   };
 
   struct Track {
@@ -38,7 +42,10 @@ struct Timeline {
     std::int64_t device_bytes;
   };
 
-  std::vector<std::string> texts = {""};  // names, and shapes as JSON; they need not be distinct
+  // Collects the events that `read` delivers.
+  static Timeline from(const std::function<model::SourceInfo(model::EventSink&)>& read);
+
+  std::vector<std::string> texts;  // names, and shapes as JSON; the first is empty
   std::vector<Track> tracks;
   std::vector<Allocation> allocations;  // by time
 };

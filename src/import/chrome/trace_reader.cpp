@@ -10,7 +10,6 @@
 #include "base/input_file.hpp"
 #include "import/chrome/event_batch.hpp"
 #include "import/chrome/json_text.hpp"
-#include "import/chrome/other_formats.hpp"
 #include "import/chrome/trace_framer.hpp"
 
 namespace stepscope {
@@ -36,7 +35,7 @@ std::size_t guess_last_event(std::string_view text) {
 class ChunkPipeline {
  public:
   ChunkPipeline(const fs::path& path, const EventHandler& handle, const ReadOptions& options)
-      : path_(path), options_(options), input_(path), framer_(path, handle) {}
+      : options_(options), input_(path), framer_(path, handle) {}
 
   TraceFile run() {
     const auto allowed =
@@ -107,7 +106,6 @@ class ChunkPipeline {
     char* const text = chunk.batch.resize(tail_.size() + wanted);
     const std::size_t count = input_.read(std::ranges::copy(tail_, text).out, wanted);
     const std::string_view all(text, tail_.size() + count);
-    if (chunks_read_ == 0) refuse_other_format(path_, all);
     const std::size_t cut = count == 0 ? all.size() : guess_last_event(all);
     tail_ = all.substr(cut);
     chunk.batch.resize(cut);
@@ -133,7 +131,6 @@ class ChunkPipeline {
     }
   }
 
-  const fs::path& path_;
   const ReadOptions& options_;
 
   std::mutex input_mutex_;

@@ -17,7 +17,7 @@
 
 #include "base/clock.hpp"
 #include "base/files.hpp"
-#include "stepscope/error.hpp"
+#include "import/importer.hpp"
 
 namespace stepscope {
 
@@ -27,12 +27,6 @@ inline constexpr int kMaxEventNesting = 128;
 
 // Reading and the callbacks take turns, so more threads would only add their buffers.
 inline constexpr int kMaxReadThreads = 8;
-
-// The file is something else, and not a trace that is damaged.
-class NotATrace : public Error {
- public:
-  using Error::Error;
-};
 
 // The top-level keys in which `stepscope export` says how many ranks it wrote, and that it left
 // steps out.
@@ -79,21 +73,11 @@ struct TraceFile {
   std::uint64_t repairs = 0;         // strings and values
 };
 
-struct ReadOptions {
-  // With more than one, chunks of a large file are parsed side by side. The callbacks are still
-  // called in file order and one at a time, but on any of the threads.
-  int threads = 1;
-  // Told how many of the file's bytes on disk have been dealt with, after every chunk.
-  std::function<void(std::uint64_t done, std::uint64_t total)> progress{};
-  // A chunk and its index should fit a core's own cache.
-  std::size_t chunk_bytes = std::size_t{256} << 10U;
-};
-
 using EventHandler = std::function<void(const TraceEvent&)>;
 
-// Calls `handle` for each event in file order, a pair at its end; by default on the calling thread,
-// starting none. Memory does not grow with the file. Throws Error, perhaps after some events, and
-// whatever a callback throws.
+// Calls `handle` for each event in file order; a begin/end pair comes at its end. With one thread,
+// the default, it starts no other. Memory does not grow with the file. Throws Error, perhaps after
+// some events, and whatever a callback throws.
 TraceFile read_trace(const fs::path& path, const EventHandler& handle,
                      const ReadOptions& options = {});
 

@@ -3,14 +3,15 @@
 #include <algorithm>
 
 #include "analysis/digest/trace/collective_match.hpp"
-#include "analysis/digest/trace/trace_vocabulary.hpp"
 #include "base/host.hpp"
+#include "import/chrome/anchor.hpp"
+#include "import/chrome/as_chrome.hpp"
 #include "import/chrome/trace_writer.hpp"
 #include "import/chrome/worker_tracks.hpp"
 #include "output/export/attempt_tracks.hpp"
 #include "output/export/export.hpp"
 #include "output/export/rank_copier.hpp"
-#include "output/export/step_cut.hpp"
+#include "output/export/step_filter.hpp"
 
 namespace stepscope {
 namespace {
@@ -62,15 +63,15 @@ class WindowReader {
   }
 
   void read(const RankDigest& rank, const WindowDigest& window, const EventHandler& handle) {
-    std::optional<StepCut> cut;
+    std::optional<StepFilter> filter;
     if (cuts()) {
-      cut.emplace(window, *rank.traces, range_, options_);
+      filter.emplace(window, *rank.traces, range_, options_);
       done_ += size_of(window);
     }
-    read_trace(
+    read_as_chrome(
         window.trace,
         [&](const TraceEvent& event) {
-          if (!cut || cut->keeps(event)) handle(event);
+          if (!filter || filter->keeps(anchor_of(event))) handle(event);
         },
         options_);
     done_ += size_of(window);
@@ -92,7 +93,7 @@ void write_one_rank(const RankDigest& rank, WindowReader& reader, Output& output
   std::erase_if(windows, [&](const WindowDigest& window) { return !reader.is_wanted(window); });
   // A header may follow the events, so it takes a pass of its own.
   TraceWriter::Header header =
-      read_trace(windows.at(0).trace, [](const TraceEvent&) {}, {.threads = usable_cores()})
+      read_as_chrome(windows.at(0).trace, [](const TraceEvent&) {}, {.threads = usable_cores()})
           .members;
   header.emplace_back(kExportedRanksKey, std::to_string(std::max(rank.traces->exported_ranks, 1)));
   if (reader.cuts()) header.emplace_back(kExportedPartKey, "true");
@@ -114,7 +115,8 @@ void copy_windows(const RankDigest& rank, Nanos shift, WindowReader& reader, Ran
     copier.begin_file(window.base_ns.value_or(0) + shift);
     reader.read(rank, window, [&](const TraceEvent& event) {
       // A run's steps and fetches have tracks of their own, and a reader would count them twice.
-      const bool is_written = step_number(event.name) || WorkerTracks::owns(event);
+      const bool is_written =
+          anchor_of(event).kind == Anchor::Kind::kStep || WorkerTracks::owns(event);
       if (!rank.has_step_log || !is_written) copier.copy(event);
     });
   }

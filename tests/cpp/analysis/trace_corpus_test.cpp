@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "analysis/digest/trace/trace_digest.hpp"
+#include "analysis/digest/trace/digest_trace.hpp"
 #include "base/json_writer.hpp"
 #include "trace_support.hpp"
 
@@ -109,7 +109,7 @@ TEST(TraceCorpus, GivesEveryExpectedFigure) {
     const TraceDigest digest = digest_trace(corpus / name, {.threads = 2});
     EXPECT_EQ(squeezed(answer_of(digest)), squeezed(expected));
     EXPECT_FALSE(digest.truncated);
-    EXPECT_EQ(digest.repairs, 0U);
+    EXPECT_EQ(std::ranges::count(digest.warnings, Warning::Kind::kRepairedText, &Warning::kind), 0);
     expect_sums_agree(digest);
   }
 }

@@ -1,32 +1,9 @@
-#include "analysis/digest/trace/span_log.hpp"
+#include "analysis/digest/trace/digest_codec.hpp"
 #include "made_up_trace.hpp"
 
 namespace stepscope::test {
 
 using testing::FieldsAre;
-
-TEST(SpanLog, SortsStablyAcrossRuns) {
-  SpanLog log;
-  std::vector<TraceSpan> spans;
-  std::uint64_t random = 1;
-  for (std::uint32_t i = 0; i < 20'000; ++i) {
-    random = random * 6364136223846793005U + 1442695040888963407U;
-    const Nanos start = (static_cast<Nanos>(random >> 56U) - 100) * (Nanos{1} << 54U);
-    spans.push_back({start, start + i % 3, i, i % 5, i % 2 == 0 ? random : 0, i % 7});
-    log.add(spans.back());
-  }
-  log.seal();
-  std::ranges::stable_sort(spans, {},
-                           [](const TraceSpan& span) { return std::pair(span.start, -span.end); });
-  SpanLog::Cursor cursor(log);
-  for (const TraceSpan& span : spans) {
-    ASSERT_FALSE(cursor.done());
-    ASSERT_THAT(cursor.span(),
-                FieldsAre(span.start, span.end, span.name, span.track, span.link, span.detail));
-    cursor.advance();
-  }
-  EXPECT_TRUE(cursor.done());
-}
 
 TEST(TraceOps, SelfTimeLeavesOutDirectChildren) {
   MadeUpTrace trace;
@@ -153,6 +130,21 @@ TEST(TraceDigest, WarnsOfCutsAndRepairs) {
               ElementsAre(HasSubstr("truncated"), HasSubstr("1 repair")));
 }
 
+TEST(TraceDigest, SurvivesEncoding) {
+  MadeUpTrace trace;
+  trace.step(0, -50, 150).op("a", 0, 30).launch(5).kernel("ncclKernel_Broadcast", 20, 10);
+  const std::string bytes = encode_digest(trace.digest(R"("distributedInfo":{"rank":0},)"));
+  const TraceDigest decoded = decode_digest(bytes).value_or(TraceDigest{});
+  EXPECT_EQ(decoded.rank, 0);
+  EXPECT_EQ(decoded.world_size, std::nullopt);
+  EXPECT_EQ(decoded.steps.at(0).start_ns, -50 * kUs);
+  EXPECT_EQ(decoded.collectives.at(0).coupling, model::Coupling::kEndApart);
+  EXPECT_THAT(decoded.ops, ElementsAre(is_op("a", 1, 30, 30)));
+  EXPECT_EQ(encode_digest(decoded), bytes);
+  EXPECT_FALSE(decode_digest(bytes.substr(0, bytes.size() - 1)));
+  EXPECT_FALSE(decode_digest("\x0A\x01x"));  // The rank is a string.
+}
+
 TEST(TraceDigest, WindowsMerge) {
   const auto window = [](int step, std::string_view op, int bytes, Nanos base) {
     MadeUpTrace trace;
@@ -184,7 +176,8 @@ TEST(TraceDigest, WindowsMerge) {
       digest.collectives,
       ElementsAre(FieldsAre("nccl", "allreduce", "",
                             ElementsAre(FieldsAre(50 * kUs - kSecond, 60 * kUs - kSecond, 4),
-                                        FieldsAre(50 * kUs, 60 * kUs, 9)))));
+                                        FieldsAre(50 * kUs, 60 * kUs, 9)),
+                            model::Coupling::kEndTogether)));
 }
 
 }  // namespace stepscope::test

@@ -98,12 +98,12 @@ TEST(TraceFeed, WithoutLaunchesTheCauseIsUnknown) {
 TEST(TraceFeed, OnlyOldLaunchesAreForgotten) {
   constexpr std::uint64_t kCount = 5 * RecentLaunches::kKept + 1;
   RecentLaunches launches;
-  for (std::uint64_t link = 0; link < kCount; ++link) launches.add({.link = link * 7});
+  for (std::uint64_t link = 0; link < kCount; ++link) launches.add({.correlation = link * 7});
   for (std::uint64_t link = kCount - RecentLaunches::kKept; link < kCount; ++link) {
     ASSERT_NE(launches.find(link * 7), nullptr);
   }
   EXPECT_EQ(launches.find(0), nullptr);
-  EXPECT_EQ(launches.find(TraceSpans::kNoLink), nullptr);
+  EXPECT_EQ(launches.find(EventStore::kNoCorrelation), nullptr);
 }
 
 TEST(TraceCollectives, EachLibraryHasItsSeries) {
@@ -117,14 +117,16 @@ TEST(TraceCollectives, EachLibraryHasItsSeries) {
               R"("Collective name":"_allgather_base","Process Group Name":"3")");
   trace.event("", "hcom_broadcast__868_0_1", 20, 5, 55, 0).event("", "Notify_Wait", 20, 5, 55, 1);
   trace.raw(R"({"ph":"M","name":"process_name","pid":55,"args":{"name":"HCCL"}})");
+  using enum model::Coupling;
   const auto once = [](Nanos arrival, Nanos end, std::optional<std::int64_t> step) {
     return ElementsAre(FieldsAre(arrival * kUs, end * kUs, step));
   };
   EXPECT_THAT(trace.digest().collectives,
-              ElementsAre(FieldsAre("gloo", "allreduce", "", once(110, 130, 6)),
-                          FieldsAre("hccl", "broadcast", "868", once(20, 25, 5)),
-                          FieldsAre("nccl", "allgatherbase", "3", once(300, 305, std::nullopt)),
-                          FieldsAre("nccl", "allreduce", "", once(120, 150, 5))));
+              ElementsAre(FieldsAre("gloo", "allreduce", "", once(110, 130, 6), kEndTogether),
+                          FieldsAre("hccl", "broadcast", "868", once(20, 25, 5), kEndApart),
+                          FieldsAre("nccl", "allgatherbase", "3", once(300, 305, std::nullopt),
+                                    kEndTogether),
+                          FieldsAre("nccl", "allreduce", "", once(120, 150, 5), kEndTogether)));
 }
 
 }  // namespace stepscope::test

@@ -4,7 +4,6 @@
 #include <map>
 #include <tuple>
 
-#include "analysis/digest/trace/trace_vocabulary.hpp"
 #include "base/statistics.hpp"
 
 namespace stepscope {
@@ -18,13 +17,6 @@ void keep_commonest_count(std::vector<MatchedCalls::Member>& members) {
                               return entry.second;
                             })->first;
   std::erase_if(members, [&](const auto& member) { return member.calls.size() != count; });
-}
-
-// With a root, some ranks may leave before others have come. So they may in DeepEP's kernels.
-bool ends_together(const CollectiveSeries& series) {
-  const std::string& operation = series.operation;
-  return series.library != "deep_ep" && operation != "broadcast" && operation != "reduce" &&
-         operation != "gather" && operation != "scatter";
 }
 
 Nanos significant_median(std::vector<Nanos> differences) {
@@ -45,9 +37,8 @@ std::vector<MatchedCalls> match_collectives(std::span<const RankDigest> ranks) {
     if (trace == nullptr) continue;
     for (const CollectiveSeries& series : trace->collectives) {
       // The stages of a pipeline wait for each other by design.
-      if (is_point_to_point(series.operation)) continue;
-      // Its puts and gets are one-sided.
-      if (series.library == "nvshmem") continue;
+      if (series.coupling == model::Coupling::kPointToPoint) continue;
+      if (series.coupling == model::Coupling::kOneSided) continue;
       auto& by_step = all[{series.library, series.operation, series.group}];
       for (const CollectiveCall& call : series.calls) {
         // Before the first step, ranks may have begun to record at different calls.
@@ -84,7 +75,8 @@ std::vector<Nanos> find_clock_shifts(std::span<const MatchedCalls> matched, std:
     std::map<std::size_t, std::vector<Nanos>> differences;
     for (const MatchedCalls& calls : matched) {
       const auto anchor = std::ranges::find_if(calls.members, is_known);
-      if (anchor == calls.members.end() || !ends_together(*calls.series)) continue;
+      if (anchor == calls.members.end()) continue;
+      if (calls.series->coupling != model::Coupling::kEndTogether) continue;
       for (const auto& member : calls.members) {
         if (is_known(member)) continue;
         std::vector<Nanos>& own = differences[member.rank];

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
-#include "analysis/digest/trace/idle_ledger.hpp"
+#include "analysis/digest/trace/idle_attribution.hpp"
 #include "analysis/digest/trace/recent_launches.hpp"
+#include "analysis/digest/trace/totals_by_name.hpp"
 #include "analysis/digest/trace/trace_startup.hpp"
+#include "model/call_stack.hpp"
 
 namespace stepscope {
 namespace {
@@ -13,114 +15,109 @@ namespace {
 // launch.
 constexpr Nanos kClockSlackNs = 10'000'000;
 
-// The operators that one thread is in.
-class OpStack {
+// One thread of the host, at the time that the replay has reached.
+class HostThread {
  public:
-  void enter(const TraceSpan& op, const NameTraits& name) {
-    leave_before(op.end);
-    if (name.is_bookkeeping) return;
-    const bool inside_aten = !open_.empty() && open_.back().blames_aten;
-    open_.push_back({op.end, op.name, inside_aten ? open_.back().blamed : op.name,
-                     inside_aten || name.is_aten});
+  void enter(const model::LoggedSpan& op, const model::NameTraits& name) {
+    if (name.only_carries_arguments) return ops_.advance_to(op.end);
+    Blame& blame = ops_.enter({op.start, op.end, op.name}).data;
+    const auto* parent = ops_.parent();
+    blame = parent != nullptr && parent->data.is_tensor_op ? parent->data
+                                                           : Blame{op.name, name.is_tensor_op};
   }
 
-  void leave_before(Nanos end) {
-    while (!open_.empty() && open_.back().end < end) open_.pop_back();
+  void advance_to(Nanos time) { ops_.advance_to(time); }
+
+  std::optional<model::Name> innermost() {
+    const auto* op = ops_.innermost();
+    return op != nullptr ? std::optional(op->name) : std::nullopt;
   }
 
-  std::optional<std::uint32_t> innermost() const {
-    return open_.empty() ? std::nullopt : std::optional(open_.back().name);
-  }
-
-  // The user wrote aten::item, and not the aten::_local_scalar_dense inside it.
-  std::uint32_t blamed_for(std::uint32_t call) const {
-    return open_.empty() ? call : open_.back().blamed;
+  // A wait is named after the outermost tensor operator around it: the user wrote "item", and not
+  // the "_local_scalar_dense" inside it.
+  model::Name blamed_for(model::Name call) {
+    const auto* op = ops_.innermost();
+    return op != nullptr ? op->data.name : call;
   }
 
   bool has_launched = false;
-  Nanos blocked_until = -kTraceHorizonNs;  // A driver's wait may lie inside the runtime's.
+  Nanos blocked_until = -model::kMaxTimeNs;  // A driver's wait may lie inside the runtime's.
 
  private:
-  struct OpenOp {
-    Nanos end;
-    std::uint32_t name;
-    std::uint32_t blamed;
-    bool blames_aten;
+  struct Blame {
+    model::Name name;
+    bool is_tensor_op;
   };
 
-  std::vector<OpenOp> open_;
+  model::CallStack<Blame> ops_;
 };
 
 class FeedReplay {
  public:
-  FeedReplay(const TraceSpans& spans, const std::vector<Stretch>& timeline,
+  FeedReplay(const EventStore& events, const std::vector<PhaseInterval>& timeline,
              CollectiveList* collectives)
-      : spans_(spans),
+      : events_(events),
         collectives_(collectives),
-        ops_(spans.ops),
-        calls_(spans.calls),
+        ops_(events.ops),
+        calls_(events.calls),
         host_time_(timeline),
         device_time_(timeline),
-        ledger_(timeline, spans.steps.size()),
-        threads_(spans.threads.size()),
-        step_phases_(std::max<std::size_t>(spans.steps.size(), 1)),
-        scalar_reads_block_(lacks_ascend_runtime(spans)) {}
+        idle_(timeline, events.steps.size()),
+        threads_(events.tracks.size()),
+        step_phases_(std::max<std::size_t>(events.steps.size(), 1)) {}
 
   void run(DeviceCursor& device) {
-    Nanos busy_until = -kTraceHorizonNs;
+    Nanos busy_until = -model::kMaxTimeNs;
     for (; !device.done(); device.advance()) {
-      const TraceSpan& span = device.span();
-      ledger_.open_gap(busy_until, span.start);
+      const model::LoggedSpan& span = device.span();
+      idle_.open_gap(busy_until, span.start);
       replay_host_until(span.start + kClockSlackNs);
-      Launch* launch = launches_.find(span.link);
-      ledger_.close_gap(launch != nullptr ? launch->end : unrecorded_launch(span, device.work()));
+      Launch* launch = launches_.find(span.correlation);
+      idle_.close_gap(launch != nullptr ? launch->end : unrecorded_launch(span, device.work()));
       busy_until = std::max(busy_until, span.end);
 
       if (launch != nullptr) credit(*launch, span, device.work());
-      if (device.work() != DeviceWork::kCommunication || collectives_ == nullptr) continue;
+      if (device.work() != model::DeviceWork::Kind::kCommunication || collectives_ == nullptr)
+        continue;
       if (launch != nullptr) {
-        collectives_->add(span, device.bytes_or_label(), launch->stretch, launch->op);
+        collectives_->add(span, device.collective(), launch->interval, launch->op);
       } else {
-        collectives_->add(span, device.bytes_or_label(), device_time_.at(span.start));
+        collectives_->add(span, device.collective(), device_time_.at(span.start));
       }
     }
     // After the last device event, the host is late for good.
-    ledger_.open_gap(busy_until, kTraceHorizonNs);
-    replay_host_until(kTraceHorizonNs);
-    ledger_.close_gap(kTraceHorizonNs);
+    idle_.open_gap(busy_until, model::kMaxTimeNs);
+    replay_host_until(model::kMaxTimeNs);
+    idle_.close_gap(model::kMaxTimeNs);
   }
 
   DeviceFeed feed(Nanos judged_ns) const {
     DeviceFeed feed = feed_;
-    ledger_.write_to(feed, spans_.names);
+    idle_.write_to(feed, events_.names);
     feed.judged_ns = judged_ns;
-    feed.steps = std::ssize(spans_.steps);
+    feed.steps = std::ssize(events_.steps);
     return feed;
   }
 
   void write_to(TraceDigest& digest) const {
     digest.feed = feed(digest.judged_ns);
-    digest.kernels_by_op = kernels_by_op_.ranked(spans_.names);
+    digest.kernels_by_op = kernels_by_op_.ranked(events_.names);
     PhaseSums all;
     for (const PhaseSums& step : step_phases_) all.add(step);
     digest.device_phases = all.named();
     for (std::size_t step = 0; step < digest.steps.size(); ++step) {
       digest.steps[step].device_phases = step_phases_[step].named();
-      digest.steps[step].device_idle_ns = ledger_.step_idle_ns(step);
+      digest.steps[step].device_idle_ns = idle_.step_idle_ns(step);
     }
   }
 
  private:
-  // At its lowest level torch_npu records no runtime calls, so an operator must stand for the wait.
-  static bool lacks_ascend_runtime(const TraceSpans& spans) {
-    return std::ranges::count(spans.processes, TraceSpans::Process::kAscendHardware) > 0 &&
-           std::ranges::none_of(spans.traits, &NameTraits::blocks);
-  }
-
-  // MTIA records no call for a copy. On an idle device it starts when the host asks for it.
-  std::optional<Nanos> unrecorded_launch(const TraceSpan& span, DeviceWork work) const {
-    const bool is_plain_copy = work == DeviceWork::kMemory && span.link == TraceSpans::kNoLink;
-    return is_plain_copy && !spans_.host_pid.empty() ? std::optional(span.start) : std::nullopt;
+  // Some runtimes record no call for a copy. On an idle device, a copy starts when it is launched.
+  std::optional<Nanos> unrecorded_launch(const model::LoggedSpan& span,
+                                         model::DeviceWork::Kind work) const {
+    const bool is_plain_copy =
+        work == model::DeviceWork::Kind::kMemory && span.correlation == EventStore::kNoCorrelation;
+    return is_plain_copy && !events_.host_pid.empty() ? std::optional(span.start) : std::nullopt;
   }
 
   void replay_host_until(Nanos time) {
@@ -133,99 +130,101 @@ class FeedReplay {
 
   void replay_ops_until(Nanos time) {
     for (; !ops_.done() && ops_.span().start <= time; ops_.advance()) {
-      const TraceSpan& op = ops_.span();
-      const NameTraits& name = spans_.traits[op.name];
-      OpStack& thread = thread_of(op);
+      const model::LoggedSpan& op = ops_.span();
+      const model::NameTraits& name = events_.names.traits(op.name);
+      HostThread& thread = thread_of(op);
       thread.enter(op, name);
-      ledger_.add_op(op);
-      if (scalar_reads_block_ && name.reads_scalar) {
-        ledger_.add_sync(op.start, op.end, thread.blamed_for(op.name));
+      idle_.add_op(op);
+      // If the source has no blocking calls, an operator must stand for the wait.
+      if (events_.source.omits_waits && name.reads_scalar) {
+        idle_.add_sync(op.start, op.end, thread.blamed_for(op.name));
       }
     }
   }
 
-  void replay_call(const TraceSpan& call) {
-    const NameTraits& name = spans_.traits[call.name];
-    OpStack& thread = thread_of(call);
+  void replay_call(const model::LoggedSpan& call) {
+    HostThread& thread = thread_of(call);
     // Calls and operators are timed by different clocks, so only the call's middle must be inside.
-    thread.leave_before(call.start + call.duration() / 2);
+    thread.advance_to(call.start + call.duration() / 2);
     const std::uint32_t blamed = thread.blamed_for(call.name);
-    const bool is_known = call.detail != TraceSpans::kOtherRuntime;
-    const bool blocks = is_known ? name.blocks : name.blocks_elsewhere;
-    const bool may_launch = is_known ? name.launches : !blocks;
+    const bool blocks = (call.detail & EventStore::kBlocks) != 0;
+    const bool may_launch = (call.detail & EventStore::kLaunchesNothing) == 0;
+    const bool is_known = (call.detail & EventStore::kLaunchesIfCorrelated) == 0;
     thread.has_launched |= may_launch;
     // A thread that only waits, such as a watchdog, holds nothing up.
     if (blocks && (thread.has_launched || thread.innermost()) && call.end > thread.blocked_until) {
       thread.blocked_until = call.end;
-      ledger_.add_sync(call.start, call.end, blamed);
+      idle_.add_sync(call.start, call.end, blamed);
     }
     if (!may_launch) return;
 
-    const Launch launch{.link = call.link,
+    const Launch launch{.correlation = call.correlation,
                         .start = call.start,
                         .end = call.end,
-                        .stretch = host_time_.at(call.start),
+                        .interval = host_time_.at(call.start),
                         .op = thread.innermost(),
                         .sync_name = blocks ? std::nullopt : std::optional(blamed),
                         .is_counted = is_known};
     if (is_known) count(launch);
-    if (call.link != TraceSpans::kNoLink) launches_.add(launch);
+    if (call.correlation != EventStore::kNoCorrelation) launches_.add(launch);
   }
 
   void count(const Launch& launch) {
-    if (launch.stretch == nullptr) return;
+    if (launch.interval == nullptr) return;
     ++feed_.launches;
     add_saturating(feed_.launch_ns, launch.end - launch.start);
   }
 
-  void credit(Launch& launch, const TraceSpan& span, DeviceWork work) {
+  void credit(Launch& launch, const model::LoggedSpan& span, model::DeviceWork::Kind work) {
     if (!std::exchange(launch.is_counted, true)) count(launch);
-    if (launch.stretch != nullptr) {
-      step_phases_[launch.stretch->step].add(launch.stretch->phase, span.duration());
+    if (launch.interval != nullptr) {
+      step_phases_[launch.interval->step].add(launch.interval->phase, span.duration());
     }
-    if (work == DeviceWork::kMemory) {
-      if (launch.sync_name && spans_.traits[span.name].copies_to_host && launch.end >= span.end) {
-        ledger_.add_sync(launch.start, launch.end, *launch.sync_name);
+    if (work == model::DeviceWork::Kind::kMemory) {
+      if (launch.sync_name && events_.names.traits(span.name).copies_to_host &&
+          launch.end >= span.end) {
+        idle_.add_sync(launch.start, launch.end, *launch.sync_name);
       }
       return;
     }
     if (launch.op) kernels_by_op_.count(*launch.op, span.duration());
-    if (launch.stretch == nullptr) return;
+    if (launch.interval == nullptr) return;
     ++feed_.launched_kernels;
     if (span.duration() < kShortKernelNs) ++feed_.short_kernels;
   }
 
-  OpStack& thread_of(const TraceSpan& span) { return threads_[spans_.threads[span.track].tid]; }
+  HostThread& thread_of(const model::LoggedSpan& span) {
+    return threads_[events_.tracks.thread_index(span.track)];
+  }
 
-  const TraceSpans& spans_;
+  const EventStore& events_;
   CollectiveList* collectives_;  // may be null
-  SpanLog::Cursor ops_, calls_;
+  model::SpanLog::Cursor ops_, calls_;
   TimelineCursor host_time_, device_time_;
-  IdleLedger ledger_;
-  std::vector<OpStack> threads_;  // by tid
+  IdleAttribution idle_;
+  std::vector<HostThread> threads_;  // by Tracks::thread_index()
   std::vector<PhaseSums> step_phases_;
-  bool scalar_reads_block_;
   RecentLaunches launches_;
-  Tally<NamedTotal> kernels_by_op_;
+  TotalsByName<NamedTotal> kernels_by_op_;
   DeviceFeed feed_;
 };
 
 }  // namespace
 
-void replay_device_feed(const TraceSpans& spans, const std::vector<Stretch>& timeline,
+void replay_device_feed(const EventStore& events, const std::vector<PhaseInterval>& timeline,
                         CollectiveList& collectives, TraceDigest& digest) {
-  DeviceCursor device(spans);
+  DeviceCursor device(events);
   if (device.done()) return;
-  FeedReplay replay(spans, timeline, &collectives);
+  FeedReplay replay(events, timeline, &collectives);
   replay.run(device);
   replay.write_to(digest);
 
-  const Startup startup = find_startup(spans, timeline);
+  const Startup startup = find_startup(events, timeline);
   digest.startup = startup.costs;
   digest.steady_feed = digest.feed;
   if (startup.costs.empty()) return;
-  DeviceCursor again(spans);
-  FeedReplay steady(spans, startup.rest, nullptr);
+  DeviceCursor again(events);
+  FeedReplay steady(events, startup.rest, nullptr);
   steady.run(again);
   digest.steady_feed = steady.feed(digest.judged_ns - digest.startup_ns());
 }

@@ -1,137 +1,239 @@
 #include "analysis/digest/trace/digest_codec.hpp"
 
 #include <concepts>
-#include <cstring>
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+#include <tuple>
 #include <type_traits>
+#include <utility>
 
 namespace stepscope {
 namespace {
 
-// Calls visit(members...). A structured binding must name every member, so a struct that gains one
-// stops compiling here until it is stored too.
+// A struct's members. Their field numbers count from 1 in this order.
+template <typename Struct>
+struct Schema;
+
+using PhaseTotal = std::pair<std::string, Nanos>;
+
+template <>
+struct Schema<PhaseTotal> {
+  static constexpr std::tuple kFields = {&PhaseTotal::first, &PhaseTotal::second};
+};
+
+template <>
+struct Schema<Warning> {
+  using T = Warning;
+  static constexpr std::tuple kFields = {&T::kind,  &T::file, &T::text,
+                                         &T::count, &T::step, &T::ranks};
+};
+
+template <>
+struct Schema<OpTotal> {
+  using T = OpTotal;
+  static constexpr std::tuple kFields = {&T::name, &T::calls, &T::total_ns, &T::self_ns};
+};
+
+template <>
+struct Schema<NamedTotal> {
+  using T = NamedTotal;
+  static constexpr std::tuple kFields = {&T::name, &T::calls, &T::total_ns};
+};
+
+template <>
+struct Schema<CopyTotal> {
+  using T = CopyTotal;
+  static constexpr std::tuple kFields = {&T::name, &T::calls, &T::total_ns, &T::bytes};
+};
+
+template <>
+struct Schema<SyncTotal> {
+  using T = SyncTotal;
+  static constexpr std::tuple kFields = {&T::name, &T::calls, &T::total_ns, &T::idle_ns};
+};
+
+template <>
+struct Schema<DeviceFigures> {
+  using T = DeviceFigures;
+  static constexpr std::tuple kFields = {&T::kernel_calls,
+                                         &T::span_ns,
+                                         &T::busy_ns,
+                                         &T::idle_ns,
+                                         &T::compute_ns,
+                                         &T::communication_ns,
+                                         &T::exposed_communication_ns,
+                                         &T::memory_ns,
+                                         &T::top_kernels,
+                                         &T::copies,
+                                         &T::device_count};
+};
+
+template <>
+struct Schema<IdleCauses> {
+  using T = IdleCauses;
+  static constexpr std::tuple kFields = {&T::queued_ns, &T::data_ns,   &T::unknown_ns,
+                                         &T::sync_ns,   &T::launch_ns, &T::host_ns};
+};
+
+template <>
+struct Schema<DeviceFeed> {
+  using T = DeviceFeed;
+  static constexpr std::tuple kFields = {
+      &T::judged_ns, &T::steps,       &T::lead_in_ns, &T::long_sync_ns,     &T::idle_ns,
+      &T::causes,    &T::idle_phases, &T::idle_ops,   &T::gap_phases,       &T::gap_ops,
+      &T::syncs,     &T::launches,    &T::launch_ns,  &T::launched_kernels, &T::short_kernels};
+};
+
+template <>
+struct Schema<TraceStep> {
+  using T = TraceStep;
+  static constexpr std::tuple kFields = {&T::step,    &T::start_ns,      &T::duration_ns,
+                                         &T::phases,  &T::device_phases, &T::device_idle_ns,
+                                         &T::op_calls};
+};
+
+template <>
+struct Schema<CollectiveCall> {
+  using T = CollectiveCall;
+  static constexpr std::tuple kFields = {&T::arrival_ns, &T::end_ns, &T::step};
+};
+
+template <>
+struct Schema<CollectiveSeries> {
+  using T = CollectiveSeries;
+  static constexpr std::tuple kFields = {&T::library, &T::operation, &T::group, &T::calls,
+                                         &T::coupling};
+};
+
+template <>
+struct Schema<MemoryPeak> {
+  using T = MemoryPeak;
+  static constexpr std::tuple kFields = {&T::device, &T::allocated_bytes, &T::reserved_bytes};
+};
+
+template <>
+struct Schema<TraceDigest> {
+  using T = TraceDigest;
+  static constexpr std::tuple kFields = {&T::rank,          &T::world_size,
+                                         &T::base_time_ns,  &T::host,
+                                         &T::backend,       &T::pid,
+                                         &T::device_models, &T::first_ns,
+                                         &T::last_ns,       &T::warnings,
+                                         &T::truncated,     &T::lacks_device_events,
+                                         &T::has_stacks,    &T::exported_ranks,
+                                         &T::steps,         &T::judged_ns,
+                                         &T::phases,        &T::device_phases,
+                                         &T::op_calls,      &T::ops,
+                                         &T::judged_ops,    &T::device,
+                                         &T::feed,          &T::startup,
+                                         &T::steady_feed,   &T::kernels_by_op,
+                                         &T::collectives,   &T::memory_peaks};
+};
+
+// Whether a Struct can be initialised from one value more than `members`.
+struct AnyMember {
+  template <typename T>
+  operator T() const;
+};
+template <typename Struct, typename... Members>
+constexpr bool has_more_members(const std::tuple<Members Struct::*...>& /*members*/) {
+  return requires { Struct{std::declval<Members>()..., AnyMember{}}; };
+}
+
+// Calls visit(field number, member) for each member.
 template <typename Struct, typename Visit>
-void visit_members(Struct& whole, Visit& visit) {
-  using Plain = std::remove_const_t<Struct>;
-  if constexpr (std::same_as<Plain, TraceDigest>) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y, z, aa, ab,
-           ac] = whole;
-    visit(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y, z, aa, ab, ac);
-  } else if constexpr (std::same_as<Plain, DeviceFeed>) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o] = whole;
-    visit(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o);
-  } else if constexpr (std::same_as<Plain, DeviceFigures>) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k] = whole;
-    visit(a, b, c, d, e, f, g, h, i, j, k);
-  } else if constexpr (std::same_as<Plain, TraceStep>) {
-    auto& [a, b, c, d, e, f, g] = whole;
-    visit(a, b, c, d, e, f, g);
-  } else if constexpr (std::same_as<Plain, IdleCauses> || std::same_as<Plain, Warning>) {
-    auto& [a, b, c, d, e, f] = whole;
-    visit(a, b, c, d, e, f);
-  } else if constexpr (std::same_as<Plain, OpTotal> || std::same_as<Plain, CopyTotal> ||
-                       std::same_as<Plain, SyncTotal> || std::same_as<Plain, CollectiveSeries>) {
-    auto& [a, b, c, d] = whole;
-    visit(a, b, c, d);
-  } else if constexpr (std::same_as<Plain, NamedTotal> || std::same_as<Plain, MemoryPeak> ||
-                       std::same_as<Plain, CollectiveCall>) {
-    auto& [a, b, c] = whole;
-    visit(a, b, c);
+void for_each_field(Struct& whole, Visit visit) {
+  constexpr auto& kFields = Schema<std::remove_const_t<Struct>>::kFields;
+  static_assert(!has_more_members(kFields), "list the new member in the struct's Schema");
+  protozero::pbf_tag_type number = 0;
+  std::apply([&](auto... members) { (visit(++number, whole.*members), ...); }, kFields);
+}
+
+template <typename T>
+concept Integer = std::integral<T> || std::is_enum_v<T>;
+template <typename T>
+concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
+
+template <typename Struct>
+void encode_message(protozero::pbf_writer& writer, const Struct& whole);
+
+template <typename T>
+void encode_field(protozero::pbf_writer& writer, protozero::pbf_tag_type number, const T& value) {
+  if constexpr (Integer<T>) {
+    writer.add_sint64(number, static_cast<std::int64_t>(value));
+  } else if constexpr (std::same_as<T, std::string>) {
+    writer.add_string(number, value);
+  } else if constexpr (Optional<T>) {
+    if (value) encode_field(writer, number, *value);
+  } else if constexpr (requires { value.begin(); }) {
+    for (const auto& element : value) encode_field(writer, number, element);
   } else {
-    auto& [a, b] = whole;
-    visit(a, b);
+    protozero::pbf_writer nested(writer, number);
+    encode_message(nested, value);
   }
 }
 
-class DigestEncoder {
- public:
-  template <typename... Values>
-  void operator()(const Values&... values) {
-    (put(values), ...);
+template <typename Struct>
+void encode_message(protozero::pbf_writer& writer, const Struct& whole) {
+  for_each_field(whole, [&](protozero::pbf_tag_type number, const auto& member) {
+    encode_field(writer, number, member);
+  });
+}
+
+template <typename Struct>
+void decode_message(protozero::pbf_reader reader, Struct& whole);
+
+template <typename T>
+void decode_field(protozero::pbf_reader& reader, T& value) {
+  using enum protozero::pbf_wire_type;
+  if constexpr (Optional<T>) {
+    decode_field(reader, value.emplace());
+  } else if constexpr (std::same_as<T, Totals<Nanos>>) {
+    PhaseTotal total;
+    decode_field(reader, total);
+    value.add(total.first, total.second);
+  } else if constexpr (requires { value.emplace_back(); }) {
+    decode_field(reader, value.emplace_back());
+  } else if (reader.wire_type() != (Integer<T> ? varint : length_delimited)) {
+    throw protozero::unknown_pbf_wire_type_exception();
+  } else if constexpr (Integer<T>) {
+    value = static_cast<T>(reader.get_sint64());
+  } else if constexpr (std::same_as<T, std::string>) {
+    value = reader.get_string();
+  } else {
+    decode_message(reader.get_message(), value);
   }
+}
 
-  std::string bytes;
-
- private:
-  template <typename T>
-  void put(const T& value) {
-    if constexpr (std::integral<T> || std::is_enum_v<T>) {
-      const auto word = static_cast<std::int64_t>(value);
-      bytes.append(reinterpret_cast<const char*>(&word), sizeof word);
-    } else if constexpr (std::same_as<T, std::string>) {
-      put(value.size());
-      bytes += value;
-    } else if constexpr (requires { value.has_value(); }) {
-      put(value.has_value());
-      if (value) put(*value);
-    } else if constexpr (requires { value.size(); }) {
-      put(value.size());
-      for (const auto& element : value) put(element);
-    } else {
-      visit_members(value, *this);
-    }
+template <typename Struct>
+void decode_message(protozero::pbf_reader reader, Struct& whole) {
+  while (reader.next()) {
+    bool is_known = false;
+    for_each_field(whole, [&](protozero::pbf_tag_type number, auto& member) {
+      if (number != reader.tag()) return;
+      decode_field(reader, member);
+      is_known = true;
+    });
+    if (!is_known) throw protozero::invalid_tag_exception();
   }
-};
-
-// Past the end it reads zeros, so that loops end and no size exceeds the input's.
-class DigestDecoder {
- public:
-  explicit DigestDecoder(std::string_view bytes) : rest_(bytes) {}
-
-  template <typename... Values>
-  void operator()(Values&... values) {
-    (get(values), ...);
-  }
-
-  bool fitted() const { return !overran_ && rest_.empty(); }
-
- private:
-  std::string_view take(std::size_t size) {
-    overran_ |= size > rest_.size();
-    if (overran_) return {};
-    return std::exchange(rest_, rest_.substr(size)).substr(0, size);
-  }
-
-  std::size_t word() {
-    std::uint64_t word = 0;
-    take(sizeof word).copy(reinterpret_cast<char*>(&word), sizeof word);
-    return word;
-  }
-
-  template <typename T>
-  void get(T& value) {
-    if constexpr (std::integral<T> || std::is_enum_v<T>) {
-      value = static_cast<T>(word());
-    } else if constexpr (std::same_as<T, std::string>) {
-      value = take(word());
-    } else if constexpr (requires { value.has_value(); }) {
-      if (word() != 0) get(value.emplace());
-    } else if constexpr (requires { value.size(); }) {
-      const std::size_t size = word();
-      overran_ |= size > rest_.size() / sizeof(std::uint64_t);
-      value.resize(overran_ ? 0 : size);
-      for (auto& element : value) get(element);
-    } else {
-      visit_members(value, *this);
-    }
-  }
-
-  std::string_view rest_;
-  bool overran_ = false;
-};
+}
 
 }  // namespace
 
 std::string encode_digest(const TraceDigest& digest) {
-  DigestEncoder encode;
-  encode(digest);
-  return std::move(encode.bytes);
+  std::string bytes;
+  protozero::pbf_writer writer(bytes);
+  encode_message(writer, digest);
+  return bytes;
 }
 
 std::optional<TraceDigest> decode_digest(std::string_view bytes) {
-  DigestDecoder decode(bytes);
   TraceDigest digest;
-  decode(digest);
-  if (!decode.fitted()) return std::nullopt;
+  try {
+    decode_message(protozero::pbf_reader(bytes.data(), bytes.size()), digest);
+  } catch (const protozero::exception&) {
+    return std::nullopt;
+  }
   return digest;
 }
 

@@ -1,4 +1,4 @@
-// A TraceDigest as bytes, in this machine's byte order.
+// A TraceDigest as a protobuf message.
 #pragma once
 
 #include <optional>
@@ -10,11 +10,11 @@
 namespace stepscope {
 
 // Raise it when a digest's members change, or the way in which any of them is worked out.
-inline constexpr int kDigestVersion = 4;
+inline constexpr int kDigestVersion = 5;
 
 std::string encode_digest(const TraceDigest& digest);
 
-// Nothing if the bytes are too few or too many.
+// Nothing if the bytes are no such message.
 std::optional<TraceDigest> decode_digest(std::string_view bytes);
 
 }  // namespace stepscope

@@ -5,9 +5,11 @@
 #include <numeric>
 
 #include "analysis/digest/trace/digest_store.hpp"
+#include "analysis/digest/trace/digest_trace.hpp"
 #include "base/host.hpp"
 #include "base/parallel.hpp"
-#include "import/chrome/other_formats.hpp"
+#include "import/other_formats.hpp"
+#include "import/trace_search.hpp"
 
 namespace stepscope {
 namespace {
@@ -47,10 +49,8 @@ FileDigest digest_file(const TraceSource& file, bool store, const ReadOptions& o
     result.is_other_file =
         !file.named && file.path.filename().string().find(".json") == std::string::npos;
   } catch (const NotATrace& error) {
-    const std::string name = file.path.filename();
     result.error = error.what();
-    result.is_other_file = !file.named && name.find("trace.json") == std::string::npos &&
-                           !name.starts_with("trace_view");
+    result.is_other_file = !file.named && !is_named_as_trace(file.path);
   } catch (const Error& error) {
     result.error = error.what();
   }

@@ -1,105 +1,127 @@
 #include "analysis/digest/trace/trace_digest.hpp"
 
-#include <fmt/format.h>
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <tuple>
 
-#include <future>
-
-#include "analysis/digest/trace/collective_list.hpp"
-#include "analysis/digest/trace/device_feed.hpp"
-#include "analysis/digest/trace/trace_spans.hpp"
-#include "analysis/digest/trace/trace_timeline.hpp"
-#include "analysis/digest/trace/trace_totals.hpp"
-#include "base/units.hpp"
+#include "base/arithmetic.hpp"
 
 namespace stepscope {
 namespace {
 
-void describe_job(const fs::path& path, TraceFile file, TraceDigest& digest) {
-  digest.rank = file.rank;
-  digest.world_size = file.world_size;
-  digest.base_time_ns = file.base_time_ns;
-  digest.host = std::move(file.host);
-  digest.backend = std::move(file.backend);
-  digest.device_models = std::move(file.devices);
-  digest.truncated = file.truncated;
-  digest.repairs = file.repairs;
-  for (const auto& [key, value] : file.members) {
-    if (key == kExportedRanksKey) digest.exported_ranks = parse_integer<int>(value).value_or(0);
-    if (key == kExportedRunKey) digest.warnings.push_back({Warning::Kind::kExportOfRun, path});
-    if (key == kExportedPartKey) digest.warnings.push_back({Warning::Kind::kExportOfSteps, path});
-  }
+// Adds the fields that `members` point to.
+template <typename Figures, typename... Members>
+void add_members(Figures& into, const Figures& from, Members... members) {
+  (add_saturating(into.*members, from.*members), ...);
 }
 
-void add_host_phases(const std::vector<Stretch>& timeline, TraceDigest& digest) {
-  PhaseSums all;
-  for (const Stretch& stretch : timeline) all.add(stretch.phase, stretch.end - stretch.start);
-  digest.phases = all.named();
-  digest.judged_ns = digest.phases.sum();
-
-  auto stretch = timeline.begin();
-  for (std::size_t index = 0; index < digest.steps.size(); ++index) {
-    PhaseSums phases;
-    Nanos rest_ns = digest.steps[index].duration_ns;  // what an overlapping step took away
-    for (; stretch != timeline.end() && stretch->step == index; ++stretch) {
-      phases.add(stretch->phase, stretch->end - stretch->start);
-      rest_ns -= stretch->end - stretch->start;
+// Merges two lists in which `key` is unique, and leaves the result sorted by it.
+template <typename Entry, typename Key, typename Combine>
+void merge_lists(std::vector<Entry>& into, const std::vector<Entry>& from, Key key,
+                 Combine combine) {
+  std::ranges::sort(into, {}, key);
+  const auto known = std::ssize(into);
+  for (const Entry& entry : from) {
+    const auto end = into.begin() + known;
+    const auto same = std::ranges::lower_bound(into.begin(), end, std::invoke(key, entry), {}, key);
+    if (same != end && std::invoke(key, *same) == std::invoke(key, entry)) {
+      combine(*same, entry);
+    } else {
+      into.push_back(entry);
     }
-    phases.add(kOther, rest_ns);
-    digest.steps[index].phases = phases.named();
+  }
+  std::ranges::sort(into, {}, key);
+}
+
+template <typename Total, typename... Members>
+void merge_ranked(std::vector<Total>& into, const std::vector<Total>& from, Members... members) {
+  merge_lists(into, from, &Total::name, [&](Total& sum, const Total& more) {
+    add_members(sum, more, &Total::calls, &Total::total_ns, members...);
+  });
+  rank_by_time(into);
+}
+
+void merge_phases(Totals<Nanos>& into, const Totals<Nanos>& from) {
+  for (const auto& [name, ns] : from) {
+    into.add(name, std::min(ns, std::numeric_limits<Nanos>::max() - into.of(name)));
   }
 }
 
-// All that needs to know which step and phase a time belongs to.
-void add_timed_figures(const TraceSpans& spans, TraceDigest& digest) {
-  const std::vector<Stretch> timeline = build_timeline(spans);
-  add_host_phases(timeline, digest);
-
-  CollectiveList collectives(spans);
-  TimelineCursor stretches(timeline);
-  for (SpanLog::Cursor gloo(spans.gloo); !gloo.done(); gloo.advance()) {
-    collectives.add(gloo.span(), 0, stretches.at(gloo.span().start));
-  }
-  replay_device_feed(spans, timeline, collectives, digest);
-  digest.collectives = collectives.take();
+void merge_device(DeviceFigures& into, const DeviceFigures& from) {
+  using D = DeviceFigures;
+  add_members(into, from, &D::kernel_calls, &D::span_ns, &D::busy_ns, &D::idle_ns, &D::compute_ns,
+              &D::communication_ns, &D::exposed_communication_ns, &D::memory_ns);
+  merge_ranked(into.top_kernels, from.top_kernels);
+  merge_ranked(into.copies, from.copies, &CopyTotal::bytes);
+  into.device_count = std::max(into.device_count, from.device_count);
 }
 
-void add_memory_peaks(const TraceSpans& spans, TraceDigest& digest) {
-  for (const auto& [device, peak] : spans.memory) {
-    digest.memory_peaks.emplace_back(peak).device = torch_device_name(device.first, device.second);
-  }
-  std::ranges::sort(digest.memory_peaks, {}, &MemoryPeak::device);
+void merge_feed(DeviceFeed& into, const DeviceFeed& from) {
+  using F = DeviceFeed;
+  using C = IdleCauses;
+  add_members(into, from, &F::judged_ns, &F::steps, &F::lead_in_ns, &F::long_sync_ns, &F::idle_ns,
+              &F::launches, &F::launch_ns, &F::launched_kernels, &F::short_kernels);
+  add_members(into.causes, from.causes, &C::queued_ns, &C::data_ns, &C::unknown_ns, &C::sync_ns,
+              &C::launch_ns, &C::host_ns);
+  merge_phases(into.idle_phases, from.idle_phases);
+  merge_ranked(into.idle_ops, from.idle_ops);
+  merge_phases(into.gap_phases, from.gap_phases);
+  merge_ranked(into.gap_ops, from.gap_ops);
+  merge_ranked(into.syncs, from.syncs, &SyncTotal::idle_ns);
 }
 
-void add_trace_warnings(const fs::path& path, const TraceSpans::Oddities& odd,
-                        TraceDigest& digest) {
-  using enum Warning::Kind;
-  const auto warn_of = [&](Warning::Kind kind, std::int64_t count) {
-    if (count > 0) digest.warnings.push_back({.kind = kind, .file = path, .count = count});
+void merge_job(TraceDigest& into, const TraceDigest& from) {
+  if (!into.rank) into.rank = from.rank;
+  if (!into.world_size) into.world_size = from.world_size;
+  if (!into.base_time_ns) into.base_time_ns = from.base_time_ns;
+  if (into.host.empty()) into.host = from.host;
+  if (into.pid.empty()) into.pid = from.pid;
+  if (into.backend.empty()) into.backend = from.backend;
+  if (into.device_models.empty()) into.device_models = from.device_models;
+}
+
+// Appends `from`, moved in time, and keeps the whole sorted. Windows mostly come in order.
+template <typename Entry, typename Move, typename Key>
+void merge_in_time(std::vector<Entry>& into, const std::vector<Entry>& from, Move move, Key key) {
+  const auto known = std::ssize(into);
+  for (const Entry& entry : from) move(into.emplace_back(entry));
+  std::ranges::inplace_merge(into, into.begin() + known, {}, key);
+}
+
+void merge_times(TraceDigest& into, const TraceDigest& from) {
+  // In unsigned numbers, which wrap, since a damaged file may state any base.
+  const auto base_of = [&](const TraceDigest& digest) {
+    return static_cast<std::uint64_t>(digest.base_time_ns.value_or(into.base_time_ns.value_or(0)));
   };
-  if (digest.truncated) digest.warnings.push_back({kTruncatedTrace, path});
-  warn_of(kRepairedText, static_cast<std::int64_t>(digest.repairs));
-  warn_of(kUntimedEvents, odd.untimed);
-  warn_of(kUnpairedEvents, odd.unpaired);
-  warn_of(kMisfiledOperators, odd.misfiled);
-  warn_of(kEventsAtTimeZero, odd.at_zero);
-  if (digest.exported_ranks > 1) warn_of(kExportOfRanks, digest.exported_ranks);
-  if (!digest.device && !digest.lacks_device_events) warn_of(kNoDeviceEvents, odd.launches);
-}
-
-// Work that was skipped would look like idle time, or like communication that nothing hides.
-void judge_skipped_events(const fs::path& path, const TraceSpans& spans, TraceDigest& digest) {
-  const TraceSpans::Oddities& odd = spans.oddities;
-  if (spans.skipped.total_ns > digest.judged_ns / 100) {
-    digest.warnings.push_back(
-        {Warning::Kind::kUnknownDeviceEvents, path, spans.skipped.category, spans.skipped.events});
-  } else if (odd.untimed_on_device > odd.device_events / 100) {
-    digest.warnings.push_back(
-        {Warning::Kind::kUntimedDeviceEvents, path, "", odd.untimed_on_device});
-  } else {
-    return;
+  const auto moved = [shift = base_of(from) - base_of(into)](Nanos ns) {
+    return static_cast<Nanos>(static_cast<std::uint64_t>(ns) + shift);
+  };
+  if (from.first_ns && from.last_ns) {
+    const Nanos first = moved(*from.first_ns);
+    const Nanos last = moved(*from.last_ns);
+    into.first_ns = std::min(into.first_ns.value_or(first), first);
+    into.last_ns = std::max(into.last_ns.value_or(last), last);
   }
-  digest.lacks_device_events = true;
-  digest.forget_feed();
+  merge_in_time(
+      into.steps, from.steps, [&](TraceStep& step) { step.start_ns = moved(step.start_ns); },
+      [](const TraceStep& step) { return std::pair(step.start_ns, step.step); });
+
+  const auto key = [](const CollectiveSeries& series) {
+    return std::tie(series.library, series.operation, series.group);
+  };
+  for (const CollectiveSeries& series : from.collectives) {
+    auto same = std::ranges::lower_bound(into.collectives, key(series), {}, key);
+    if (same == into.collectives.end() || key(*same) != key(series)) {
+      same = into.collectives.insert(
+          same, {series.library, series.operation, series.group, {}, series.coupling});
+    }
+    const auto move = [&](CollectiveCall& call) {
+      call.arrival_ns = moved(call.arrival_ns);
+      call.end_ns = moved(call.end_ns);
+    };
+    merge_in_time(same->calls, series.calls, move, &CollectiveCall::arrival_ns);
+  }
 }
 
 }  // namespace
@@ -123,43 +145,35 @@ void TraceDigest::forget_feed() {
 
 Nanos TraceDigest::unix_ns(Nanos time) const {
   const auto held = [](Nanos ns, Nanos limit) { return std::clamp(ns, -limit, limit); };
-  return held(held(time, kTraceHorizonNs) + held(base_time_ns.value_or(0), kTraceHorizonNs),
-              kTraceHorizonNs / 2);
+  return held(held(time, model::kMaxTimeNs) + held(base_time_ns.value_or(0), model::kMaxTimeNs),
+              model::kMaxTimeNs / 2);
 }
 
-TraceDigest digest_trace(const fs::path& path, const ReadOptions& options) {
-  TraceSpans spans;
-  TraceDigest digest;
-  describe_job(path,
-               read_trace(
-                   path, [&](const TraceEvent& event) { spans.add(event); }, options),
-               digest);
-  spans.seal();
-  digest.first_ns = spans.first_ns;
-  digest.last_ns = spans.last_ns;
-  digest.steps = spans.steps;
-  digest.pid = spans.host_pid;
-  digest.has_stacks = spans.has_stacks;
+void TraceDigest::merge(const TraceDigest& other) {
+  if (&other == this) return merge(TraceDigest(other));
+  merge_job(*this, other);
+  merge_times(*this, other);
+  warnings.insert(warnings.end(), other.warnings.begin(), other.warnings.end());
+  truncated |= other.truncated;
+  lacks_device_events |= other.lacks_device_events;
+  has_stacks |= other.has_stacks;
 
-  // Given both policies, std::async defers the task if it cannot start a thread.
-  const auto policy =
-      options.threads > 1 ? std::launch::async | std::launch::deferred : std::launch::deferred;
-  auto totals =
-      std::async(policy, [&] { return std::pair(total_ops(spans), total_device(spans)); });
-  add_timed_figures(spans, digest);
-  auto [ops, device] = totals.get();
-
-  digest.op_calls = ops.calls;
-  digest.ops = std::move(ops.ops);
-  digest.judged_ops = std::move(ops.judged_ops);
-  for (std::size_t step = 0; step < digest.steps.size(); ++step) {
-    digest.steps[step].op_calls = ops.calls_by_step[step];
-  }
-  digest.device = std::move(device);
-  add_memory_peaks(spans, digest);
-  judge_skipped_events(path, spans, digest);
-  add_trace_warnings(path, spans.oddities, digest);
-  return digest;
+  add_members(*this, other, &TraceDigest::judged_ns, &TraceDigest::op_calls);
+  merge_phases(phases, other.phases);
+  merge_phases(device_phases, other.device_phases);
+  merge_ranked(ops, other.ops, &OpTotal::self_ns);
+  merge_ranked(judged_ops, other.judged_ops);
+  merge_ranked(startup, other.startup);
+  merge_ranked(kernels_by_op, other.kernels_by_op);
+  if (other.device) merge_device(device ? *device : device.emplace(), *other.device);
+  if (other.feed) merge_feed(feed ? *feed : feed.emplace(), *other.feed);
+  if (other.steady_feed)
+    merge_feed(steady_feed ? *steady_feed : steady_feed.emplace(), *other.steady_feed);
+  merge_lists(memory_peaks, other.memory_peaks, &MemoryPeak::device,
+              [](MemoryPeak& peak, const MemoryPeak& more) {
+                peak.allocated_bytes = std::max(peak.allocated_bytes, more.allocated_bytes);
+                peak.reserved_bytes = std::max(peak.reserved_bytes, more.reserved_bytes);
+              });
 }
 
 }  // namespace stepscope

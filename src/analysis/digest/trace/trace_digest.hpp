@@ -11,7 +11,8 @@
 #include <vector>
 
 #include "analysis/digest/digest.hpp"
-#include "import/chrome/trace_reader.hpp"
+#include "base/warning.hpp"
+#include "model/events.hpp"
 
 namespace stepscope {
 
@@ -123,6 +124,7 @@ struct CollectiveSeries {
   std::string operation;  // in lower case without underscores: allreduce, sendrecv, generic
   std::string group;      // empty if the trace does not say
   std::vector<CollectiveCall> calls{};  // by arrival
+  model::Coupling coupling = model::Coupling::kEndTogether;
 };
 
 // From the allocator's events, which profile_memory=True records.
@@ -144,9 +146,8 @@ struct TraceDigest {
   std::vector<Warning> warnings;
   bool truncated = false;
   bool lacks_device_events = false;  // So many were skipped that it has no feed.
-  std::uint64_t repairs = 0;
-  bool has_stacks = false;  // Recording Python's calls slows the host most.
-  int exported_ranks = 0;   // how many `stepscope export` wrote into the file
+  bool has_stacks = false;           // Recording Python's calls slows the host most.
+  int exported_ranks = 0;            // how many `stepscope export` wrote into the file
 
   std::vector<TraceStep> steps;  // by start, then number
   Nanos judged_ns = 0;           // the time in steps; without steps, from first_ns to last_ns
@@ -184,8 +185,5 @@ struct TraceDigest {
   // move to this digest's base time. Of what tells jobs apart, what is known here stays.
   void merge(const TraceDigest& other);
 };
-
-// Reads the file once. Throws Error.
-TraceDigest digest_trace(const fs::path& path, const ReadOptions& options = {});
 
 }  // namespace stepscope

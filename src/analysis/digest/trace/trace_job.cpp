@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/units.hpp"
-#include "import/chrome/other_formats.hpp"
+#include "import/other_formats.hpp"
 #include "import/trace_search.hpp"
 
 namespace stepscope {

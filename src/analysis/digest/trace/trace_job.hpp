@@ -24,10 +24,4 @@ struct TraceJob {
 // cannot be from one job.
 TraceJob read_trace_job(const Sources& sources, const DigestOptions& options);
 
-// A rank's files in the form of a run's recordings, one for each attempt, with steps and facts.
-std::vector<Recording> recordings_of(std::span<const JobFile> files);
-
-// Uses up the files' digests.
-RankDigest digest_traced_rank(std::span<JobFile> files, std::span<const Recording> recordings);
-
 }  // namespace stepscope

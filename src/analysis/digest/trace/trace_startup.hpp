@@ -12,10 +12,10 @@ struct Startup {
   // The time for which no device had work during those calls, by the call or operator. Empty if
   // all of it is under 1% of the timeline.
   std::vector<NamedTotal> costs;
-  std::vector<Stretch> rest;  // the timeline without that time; only with `costs`
+  std::vector<PhaseInterval> rest;  // the timeline without that time; only with `costs`
 };
 
 // A wait for data is never a cost of starting: each epoch may have it again.
-Startup find_startup(const TraceSpans& spans, const std::vector<Stretch>& timeline);
+Startup find_startup(const EventStore& events, const std::vector<PhaseInterval>& timeline);
 
 }  // namespace stepscope

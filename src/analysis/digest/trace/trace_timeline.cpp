@@ -12,17 +12,17 @@ bool keeps_inner_marks_out(BuiltinName outer, BuiltinName inner) {
          (inner == kForward && (outer == kBackward || outer == kData));
 }
 
-// Turns marks, which come by start, into stretches that do not overlap.
+// Turns marks, which come by start, into intervals that do not overlap.
 class MarkFlattener {
  public:
-  void add(const TraceSpan& mark, const NameTraits& name) {
+  void add(const model::LoggedSpan& mark, const model::NameTraits& name) {
     run_until(mark.start);
     BuiltinName phase = name.phase;
     if (!open_.empty() && keeps_inner_marks_out(open_.back().phase, phase)) {
       phase = open_.back().phase;
     }
     if (name.is_backward_node && open_.empty() && !flat_.empty()) {
-      Stretch& last = flat_.back();
+      PhaseInterval& last = flat_.back();
       if (last.phase == kBackward && mark.start - last.end <= kLongestPauseInBackward) {
         last.end = mark.start;
       }
@@ -30,8 +30,8 @@ class MarkFlattener {
     open_.push_back({mark.end, phase});
   }
 
-  std::vector<Stretch> finish() {
-    run_until(kTraceHorizonNs);
+  std::vector<PhaseInterval> finish() {
+    run_until(model::kMaxTimeNs);
     return std::move(flat_);
   }
 
@@ -62,18 +62,18 @@ class MarkFlattener {
   }
 
   std::vector<OpenMark> open_;
-  std::vector<Stretch> flat_;
-  Nanos now_ = -kTraceHorizonNs;
+  std::vector<PhaseInterval> flat_;
+  Nanos now_ = -model::kMaxTimeNs;
 };
 
 // Only the thread that marks the steps counts, since another may prefetch without holding anything
 // up. Backward is the exception: that thread waits while the engine's threads run it.
-std::vector<Stretch> marked_stretches(const TraceSpans& spans) {
+std::vector<PhaseInterval> marked_intervals(const EventStore& events) {
   MarkFlattener flattener;
-  for (SpanLog::Cursor cursor(spans.marks); !cursor.done(); cursor.advance()) {
-    const TraceSpan& mark = cursor.span();
-    const NameTraits& name = spans.traits[mark.name];
-    if (spans.steps.empty() || spans.threads[mark.track].has_steps || name.phase == kBackward) {
+  for (model::SpanLog::Cursor cursor(events.marks); !cursor.done(); cursor.advance()) {
+    const model::LoggedSpan& mark = cursor.span();
+    const model::NameTraits& name = events.names.traits(mark.name);
+    if (events.steps.empty() || events.marks_steps(mark.track) || name.phase == kBackward) {
       flattener.add(mark, name);
     }
   }
@@ -91,28 +91,28 @@ Totals<Nanos> PhaseSums::named() const {
   return totals;
 }
 
-std::vector<Stretch> build_timeline(const TraceSpans& spans) {
-  const std::vector<Stretch> marked = marked_stretches(spans);
+std::vector<PhaseInterval> build_timeline(const EventStore& events) {
+  const std::vector<PhaseInterval> marked = marked_intervals(events);
   TimelineCursor marks(marked);
-  std::vector<Stretch> timeline;
-  Nanos now = -kTraceHorizonNs;
+  std::vector<PhaseInterval> timeline;
+  Nanos now = -model::kMaxTimeNs;
   const auto cut = [&](Nanos start, Nanos end, std::uint32_t step) {
     const auto run_until = [&](Nanos time, BuiltinName phase) {
       if (time > now) timeline.push_back({std::exchange(now, time), time, step, phase});
     };
     now = std::max(now, start);
-    marks.each_overlap(now, end, [&](const Stretch& mark, Nanos /*ns*/) {
+    marks.each_overlap(now, end, [&](const PhaseInterval& mark, Nanos /*ns*/) {
       run_until(mark.start, kOther);
       run_until(std::min(mark.end, end), mark.phase);
     });
     run_until(end, kOther);
   };
-  for (std::uint32_t index = 0; index < spans.steps.size(); ++index) {
-    const TraceStep& step = spans.steps[index];
+  for (std::uint32_t index = 0; index < events.steps.size(); ++index) {
+    const TraceStep& step = events.steps[index];
     cut(step.start_ns, step.start_ns + step.duration_ns, index);
   }
-  if (spans.steps.empty() && spans.first_ns && spans.last_ns)
-    cut(*spans.first_ns, *spans.last_ns, 0);
+  if (events.steps.empty() && events.first_ns && events.last_ns)
+    cut(*events.first_ns, *events.last_ns, 0);
   return timeline;
 }
 

@@ -6,7 +6,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "analysis/digest/trace/trace_spans.hpp"
+#include "analysis/digest/trace/event_store.hpp"
+#include "base/arithmetic.hpp"
 
 namespace stepscope {
 
@@ -27,30 +28,30 @@ class PhaseSums {
 };
 
 // A time in which neither the step nor the host's phase changes.
-struct Stretch {
+struct PhaseInterval {
   Nanos start;
   Nanos end;
   std::uint32_t step;  // an index into the trace's steps; 0 if it has none
   BuiltinName phase;
 };
 
-// Cuts the judged time, which is the steps or else the whole trace, into stretches. They rise and
+// Cuts the judged time, which is the steps or else the whole trace, into intervals. They rise and
 // never overlap: where two steps do, the earlier has the time.
-std::vector<Stretch> build_timeline(const TraceSpans& spans);
+std::vector<PhaseInterval> build_timeline(const EventStore& events);
 
 // Finds times in a timeline, fastest when each is near the one before.
 class TimelineCursor {
  public:
-  explicit TimelineCursor(const std::vector<Stretch>& timeline) : timeline_(timeline) {}
+  explicit TimelineCursor(const std::vector<PhaseInterval>& timeline) : timeline_(timeline) {}
 
   // Null outside the judged time.
-  const Stretch* at(Nanos time) {
+  const PhaseInterval* at(Nanos time) {
     seek(time);
     return index_ < timeline_.size() && timeline_[index_].start <= time ? &timeline_[index_]
                                                                         : nullptr;
   }
 
-  // Calls visit(stretch, ns) for each that overlaps the time from `start` to `end`.
+  // Calls visit(interval, ns) for each that overlaps the time from `start` to `end`.
   template <typename Visit>
   void each_overlap(Nanos start, Nanos end, Visit&& visit) {
     if (start >= end) return;
@@ -61,17 +62,17 @@ class TimelineCursor {
   }
 
  private:
-  // To the first stretch that ends after `time`.
+  // To the first interval that ends after `time`.
   void seek(Nanos time) {
     if ((index_ == timeline_.size() || timeline_[index_].end > time) &&
         (index_ == 0 || timeline_[index_ - 1].end <= time)) {
       return;
     }
-    index_ = static_cast<std::size_t>(std::ranges::upper_bound(timeline_, time, {}, &Stretch::end) -
-                                      timeline_.begin());
+    index_ = static_cast<std::size_t>(
+        std::ranges::upper_bound(timeline_, time, {}, &PhaseInterval::end) - timeline_.begin());
   }
 
-  const std::vector<Stretch>& timeline_;
+  const std::vector<PhaseInterval>& timeline_;
   std::size_t index_ = 0;
 };
 

@@ -2,65 +2,22 @@
 
 #include <algorithm>
 
-#include "import/chrome/dispatch_mode.hpp"
+#include "analysis/digest/trace/totals_by_name.hpp"
+#include "model/call_stack.hpp"
 
 namespace stepscope {
 namespace {
 
-struct OpTallies {
-  Tally<OpTotal> all;
-  Tally<NamedTotal> judged;
+struct OpenOperator {
+  Nanos self_ns;
+  bool is_judged;
 };
-
-// One thread's open calls. A call's parent is the innermost that does not end before it, so a
-// partial overlap is no nesting.
-class SelfTimes {
- public:
-  // Returns whether it is a call of its own, and not a dispatch mode's redispatch.
-  bool enter(const TraceSpan& op, bool is_mode, bool is_judged, OpTallies& totals) {
-    leave_before(op.end, totals);
-    bool is_own = true;
-    if (!stack_.empty()) {
-      Call& parent = stack_.back();
-      parent.self_ns = std::max<Nanos>(parent.self_ns - op.duration(), 0);
-      is_own = !parent.awaits_redispatch || !was_intercepted(op.name);
-      parent.awaits_redispatch &= is_own;
-    }
-    stack_.push_back({op.end, op.duration(), op.name, is_mode, is_judged});
-    return is_own;
-  }
-
-  void leave_before(Nanos end, OpTallies& totals) {
-    for (; !stack_.empty() && stack_.back().end < end; stack_.pop_back()) {
-      const Call& call = stack_.back();
-      add_saturating(totals.all[call.name].self_ns, call.self_ns);
-      if (call.is_judged) totals.judged.count(call.name, call.self_ns);
-    }
-  }
-
- private:
-  struct Call {
-    Nanos end;
-    Nanos self_ns;
-    std::uint32_t name;
-    bool awaits_redispatch;
-    bool is_judged;
-  };
-
-  // By the mode whose range is innermost.
-  bool was_intercepted(std::uint32_t name) const {
-    const auto mode = stack_.end() - 1;
-    const auto levels = std::min<std::ptrdiff_t>(kMostLevelsToIntercepted, mode - stack_.begin());
-    return std::ranges::find(mode - levels, mode, name, &Call::name) != mode;
-  }
-
-  std::vector<Call> stack_;
-};
+using OperatorStack = model::CallStack<OpenOperator>;
 
 // The length of the union of spans that come by start.
 class Coverage {
  public:
-  void add(const TraceSpan& span) {
+  void add(const model::LoggedSpan& span) {
     if (span.end <= end_) return;
     ns_ += span.end - std::max(span.start, end_);
     end_ = span.end;
@@ -71,22 +28,22 @@ class Coverage {
 
  private:
   Nanos ns_ = 0;
-  Nanos end_ = -kTraceHorizonNs;
+  Nanos end_ = -model::kMaxTimeNs;
 };
 
 struct DeviceCoverage {
   std::optional<Nanos> start;
   Coverage all, kernels, compute, communication, memory;
 
-  void add(const TraceSpan& span, DeviceWork work) {
+  void add(const model::LoggedSpan& span, model::DeviceWork::Kind work) {
     if (!start) start = span.start;
     all.add(span);
-    if (work == DeviceWork::kMemory) {
+    if (work == model::DeviceWork::Kind::kMemory) {
       memory.add(span);
       return;
     }
     kernels.add(span);
-    (work == DeviceWork::kCompute ? compute : communication).add(span);
+    (work == model::DeviceWork::Kind::kCompute ? compute : communication).add(span);
   }
 
   void add_to(DeviceFigures& figures) const {
@@ -104,52 +61,64 @@ struct DeviceCoverage {
 
 }  // namespace
 
-OpFigures total_ops(const TraceSpans& spans) {
+OpFigures total_ops(const EventStore& events) {
   OpFigures figures;
-  figures.calls_by_step.resize(spans.steps.size());
-  OpTallies totals;
-  std::vector<SelfTimes> threads(spans.threads.size());
+  figures.calls_by_step.resize(events.steps.size());
+  TotalsByName<OpTotal> all;
+  TotalsByName<NamedTotal> judged;
+  const auto on_leave = [&](const OperatorStack::Frame& op, OperatorStack::Frame* parent) {
+    add_saturating(all[op.name].self_ns, op.data.self_ns);
+    if (op.data.is_judged) judged.count(op.name, op.data.self_ns);
+    if (parent == nullptr) return;
+    // Children that overlap each other can take longer than their parent.
+    parent->data.self_ns = std::max<Nanos>(parent->data.self_ns - (op.end_ns - op.start_ns), 0);
+  };
+  std::vector<OperatorStack> stacks(events.tracks.size());
   std::size_t steps_begun = 0;
-  for (SpanLog::Cursor cursor(spans.ops); !cursor.done(); cursor.advance()) {
-    const TraceSpan& op = cursor.span();
-    while (steps_begun < spans.steps.size() && spans.steps[steps_begun].start_ns <= op.start) {
+  for (model::SpanLog::Cursor cursor(events.ops); !cursor.done(); cursor.advance()) {
+    const model::LoggedSpan& op = cursor.span();
+    while (steps_begun < events.steps.size() && events.steps[steps_begun].start_ns <= op.start) {
       ++steps_begun;
     }
-    const TraceStep* step = steps_begun > 0 ? &spans.steps[steps_begun - 1] : nullptr;
+    const TraceStep* step = steps_begun > 0 ? &events.steps[steps_begun - 1] : nullptr;
     const bool in_step = step != nullptr && op.start - step->start_ns < step->duration_ns;
-    const bool is_mode = spans.traits[op.name].is_dispatch_mode;
-    if (!threads[op.track].enter(op, is_mode, in_step || spans.steps.empty(), totals)) continue;
+    const bool is_mode = events.names.traits(op.name).is_dispatch_mode;
+    OperatorStack& stack = stacks[op.track];
+    stack.enter({op.start, op.end, op.name, is_mode}, on_leave).data = {
+        op.duration(), in_step || events.steps.empty()};
+    if (stack.intercepted() != nullptr) continue;
     ++figures.calls;
-    totals.all.count(op.name, op.duration());
+    all.count(op.name, op.duration());
     if (in_step) ++figures.calls_by_step[steps_begun - 1];
   }
-  for (SelfTimes& thread : threads) thread.leave_before(kTraceHorizonNs + 1, totals);
-  figures.ops = totals.all.ranked(spans.names);
-  figures.judged_ops = totals.judged.ranked(spans.names);
+  for (OperatorStack& stack : stacks) stack.leave_all(on_leave);
+  figures.ops = all.ranked(events.names);
+  figures.judged_ops = judged.ranked(events.names);
   return figures;
 }
 
-std::optional<DeviceFigures> total_device(const TraceSpans& spans) {
-  DeviceCursor cursor(spans);
+std::optional<DeviceFigures> total_device(const EventStore& events) {
+  DeviceCursor cursor(events);
   if (cursor.done()) return std::nullopt;
   DeviceFigures figures;
-  Tally<NamedTotal> kernels;
-  Tally<CopyTotal> copies;
-  std::vector<DeviceCoverage> devices(spans.processes.size() + 1);
+  TotalsByName<NamedTotal> kernels;
+  TotalsByName<CopyTotal> copies;
+  std::vector<DeviceCoverage> devices;
   for (; !cursor.done(); cursor.advance()) {
-    const TraceSpan& span = cursor.span();
+    const model::LoggedSpan& span = cursor.span();
+    if (cursor.device() >= devices.size()) devices.resize(cursor.device() + 1);
     devices[cursor.device()].add(span, cursor.work());
-    if (cursor.work() == DeviceWork::kMemory) {
+    if (cursor.work() == model::DeviceWork::Kind::kMemory) {
       add_saturating(copies.count(span.name, span.duration()).bytes,
-                     static_cast<std::int64_t>(cursor.bytes_or_label()));
+                     static_cast<std::int64_t>(cursor.bytes()));
     } else {
       ++figures.kernel_calls;
       kernels.count(span.name, span.duration());
     }
   }
   for (const DeviceCoverage& device : devices) device.add_to(figures);
-  figures.top_kernels = kernels.ranked(spans.names);
-  figures.copies = copies.ranked(spans.names);
+  figures.top_kernels = kernels.ranked(events.names);
+  figures.copies = copies.ranked(events.names);
   return figures;
 }
 

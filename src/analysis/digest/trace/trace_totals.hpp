@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/digest/trace/event_store.hpp"
 #include "analysis/digest/trace/trace_digest.hpp"
-#include "analysis/digest/trace/trace_spans.hpp"
 
 namespace stepscope {
 
@@ -16,8 +16,8 @@ struct OpFigures {
   std::vector<std::int64_t> calls_by_step;  // the last step to start has those that begin in it
 };
 
-OpFigures total_ops(const TraceSpans& spans);
+OpFigures total_ops(const EventStore& events);
 
-std::optional<DeviceFigures> total_device(const TraceSpans& spans);
+std::optional<DeviceFigures> total_device(const EventStore& events);
 
 }  // namespace stepscope

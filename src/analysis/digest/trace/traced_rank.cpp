@@ -1,7 +1,6 @@
-// Gives a rank that is known only from trace files the form of a recorded one.
-#include <algorithm>
+#include "analysis/digest/trace/traced_rank.hpp"
 
-#include "analysis/digest/trace/trace_job.hpp"
+#include <algorithm>
 
 namespace stepscope {
 namespace {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/digest/trace/totals_by_name.hpp"
 #include "analysis/digest/trace/trace_digest.hpp"
 #include "analysis/digest/trace/trace_timeline.hpp"
 
@@ -14,9 +15,9 @@ namespace stepscope {
 //
 // For each device event in turn: open_gap(), then whatever the host did up to a little past the
 // event's start, then close_gap(). Only what reaches beyond the gap is kept.
-class IdleLedger {
+class IdleAttribution {
  public:
-  IdleLedger(const std::vector<Stretch>& timeline, std::size_t step_count)
+  IdleAttribution(const std::vector<PhaseInterval>& timeline, std::size_t step_count)
       : timeline_(timeline),
         gaps_(timeline),
         ops_(timeline),
@@ -28,11 +29,11 @@ class IdleLedger {
   // `launched_ns` is when the call returned that launched the work which ends the gap.
   void close_gap(std::optional<Nanos> launched_ns);
 
-  void add_op(const TraceSpan& op);  // by start
+  void add_op(const model::LoggedSpan& op);  // by start
   void add_sync(Nanos start, Nanos end, std::uint32_t name);
 
   Nanos step_idle_ns(std::size_t step) const { return step_idle_ns_[step]; }
-  void write_to(DeviceFeed& feed, const TextIds& names) const;
+  void write_to(DeviceFeed& feed, const model::Names& names) const;
 
  private:
   struct HostSpan {
@@ -44,16 +45,16 @@ class IdleLedger {
   void charge_op(const HostSpan& op);
   bool gap_is_short() const;
   void settle_finished();
-  void charge(const Stretch& stretch, Nanos ns, Nanos& cause);
-  void charge_late_host(const Stretch& stretch, Nanos ns);
+  void charge(const PhaseInterval& interval, Nanos ns, Nanos& cause);
+  void charge_late_host(const PhaseInterval& interval, Nanos ns);
 
-  const std::vector<Stretch>& timeline_;
+  const std::vector<PhaseInterval>& timeline_;
   TimelineCursor gaps_, ops_, syncs_;
   Nanos gap_start_ = 0;
   Nanos gap_end_ = 0;
 
   std::deque<HostSpan> outermost_ops_;  // of all threads, cut so that they do not overlap
-  Nanos ops_end_ = -kTraceHorizonNs;
+  Nanos ops_end_ = -model::kMaxTimeNs;
   std::deque<HostSpan> waits_;
 
   // Had the host not waited, it would be this far ahead, and so much idle time would not be.
@@ -65,9 +66,9 @@ class IdleLedger {
   Nanos long_sync_ns_ = 0;
   PhaseSums phases_, gap_phases_;
   std::vector<Nanos> step_idle_ns_;
-  Tally<NamedTotal> op_totals_, gap_ops_;
+  TotalsByName<NamedTotal> op_totals_, gap_ops_;
   std::vector<std::pair<std::uint32_t, Nanos>> ops_in_gap_;  // the open one, if it is long
-  Tally<SyncTotal> sync_totals_;
+  TotalsByName<SyncTotal> sync_totals_;
 };
 
 }  // namespace stepscope

@@ -6,28 +6,28 @@
 
 #include "base/clock.hpp"
 
-namespace stepscope {
+namespace stepscope::model {
 
-// An event of a trace, with numbers in the place of its text. The log that holds it gives the
-// other fields their meaning.
-struct TraceSpan {
+// An event reduced to numbers. The owner of the log decides what `track` and `detail` hold.
+struct LoggedSpan {
   Nanos start = 0;
   Nanos end = 0;
   std::uint32_t name = 0;
   std::uint32_t track = 0;
-  std::uint64_t link = 0;
+  std::uint64_t correlation = 0;
   std::uint64_t detail = 0;
 
   Nanos duration() const { return end - start; }
 };
 
-// Takes spans in any order and gives them back sorted: by start, the longer first, then as they
-// came. They are kept in sorted runs of differences, 7 to 10 bytes a span, and merged on reading.
+// Takes spans in any order and returns them in the order that CallStack needs: by start, the longer
+// first, then as they were added. It stores sorted, delta-encoded runs, at 7 to 10 bytes a span,
+// and merges them on reading.
 class SpanLog {
  public:
   class Cursor;
 
-  void add(const TraceSpan& span) {
+  void add(const LoggedSpan& span) {
     open_.push_back(span);
     if (open_.size() == kRunSpans) seal();
   }
@@ -38,7 +38,7 @@ class SpanLog {
  private:
   static constexpr std::size_t kRunSpans = 4096;
 
-  std::vector<TraceSpan> open_;
+  std::vector<LoggedSpan> open_;
   std::vector<std::uint8_t> scratch_;
   std::vector<std::vector<std::uint8_t>> runs_;
 };
@@ -48,7 +48,7 @@ class SpanLog::Cursor {
   explicit Cursor(const SpanLog& log);
 
   bool done() const { return heap_.empty(); }
-  const TraceSpan& span() const { return heap_.front()->span; }
+  const LoggedSpan& span() const { return heap_.front()->span; }
   void advance();
 
   Cursor(const Cursor&) = delete;
@@ -58,7 +58,7 @@ class SpanLog::Cursor {
   struct Run {
     const std::uint8_t* next;
     const std::uint8_t* end;
-    TraceSpan span{};
+    LoggedSpan span{};
 
     void decode();
   };
@@ -69,4 +69,4 @@ class SpanLog::Cursor {
   std::vector<Run*> heap_;  // the unfinished runs, the earliest first
 };
 
-}  // namespace stepscope
+}  // namespace stepscope::model

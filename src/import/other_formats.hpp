@@ -1,9 +1,9 @@
-// Files that people take for a Chrome trace, or that hold one.
+// Formats that no importer reads, but that people take for a trace or that hold one.
 #pragma once
 
 #include <string_view>
 
-#include "import/chrome/trace_reader.hpp"
+#include "import/importer.hpp"
 
 namespace stepscope {
 

@@ -1,14 +1,14 @@
-#include "analysis/digest/trace/span_log.hpp"
+#include "model/span_log.hpp"
 
 #include <algorithm>
 
-namespace stepscope {
+namespace stepscope::model {
 namespace {
 
 constexpr std::size_t kMaxSpanBytes = 6 * 10;
 
-// Operators have neither a link nor a detail. Two bits below the track say which follow.
-constexpr std::uint64_t kHasNewLink = 1;
+// Operators have neither a correlation nor a detail. Two bits below the track say which follow.
+constexpr std::uint64_t kHasNewCorrelation = 1;
 constexpr std::uint64_t kHasDetail = 2;
 
 void put_varint(std::uint8_t*& out, std::uint64_t value) {
@@ -31,7 +31,7 @@ inline std::uint64_t get_varint(const std::uint8_t*& in) {
 std::uint64_t zigzag(std::uint64_t value) { return (value << 1U) ^ (0 - (value >> 63U)); }
 std::uint64_t unzigzag(std::uint64_t value) { return (value >> 1U) ^ (0 - (value & 1U)); }
 
-constexpr auto kSpanOrder = [](const TraceSpan& a, const TraceSpan& b) {
+constexpr auto kSpanOrder = [](const LoggedSpan& a, const LoggedSpan& b) {
   return a.start != b.start ? a.start < b.start : a.end > b.end;
 };
 
@@ -42,14 +42,16 @@ constexpr auto kSpanOrder = [](const TraceSpan& a, const TraceSpan& b) {
   if (!std::ranges::is_sorted(open_, kSpanOrder)) std::ranges::stable_sort(open_, kSpanOrder);
   scratch_.resize(open_.size() * kMaxSpanBytes);
   std::uint8_t* out = scratch_.data();
-  TraceSpan before;
-  for (const TraceSpan& span : open_) {
+  LoggedSpan before;
+  for (const LoggedSpan& span : open_) {
     put_varint(out, static_cast<std::uint64_t>(span.start - before.start));
     put_varint(out, static_cast<std::uint64_t>(span.duration()));
     put_varint(out, span.name);
-    put_varint(out, std::uint64_t{span.track} << 2U | (span.link != before.link ? kHasNewLink : 0) |
+    put_varint(out, std::uint64_t{span.track} << 2U |
+                        (span.correlation != before.correlation ? kHasNewCorrelation : 0) |
                         (span.detail != 0 ? kHasDetail : 0));
-    if (span.link != before.link) put_varint(out, zigzag(span.link - before.link));
+    if (span.correlation != before.correlation)
+      put_varint(out, zigzag(span.correlation - before.correlation));
     if (span.detail != 0) put_varint(out, span.detail);
     before = span;
   }
@@ -64,7 +66,7 @@ void SpanLog::Cursor::Run::decode() {
   span.name = static_cast<std::uint32_t>(get_varint(in));
   const std::uint64_t track = get_varint(in);
   span.track = static_cast<std::uint32_t>(track >> 2U);
-  if ((track & kHasNewLink) != 0) span.link += unzigzag(get_varint(in));
+  if ((track & kHasNewCorrelation) != 0) span.correlation += unzigzag(get_varint(in));
   span.detail = (track & kHasDetail) != 0 ? get_varint(in) : 0;
   next = in;
 }
@@ -100,4 +102,4 @@ bool SpanLog::Cursor::comes_later(const Run* a, const Run* b) {
   }
 }
 
-}  // namespace stepscope
+}  // namespace stepscope::model

@@ -1,4 +1,4 @@
-#include "import/chrome/other_formats.hpp"
+#include "import/other_formats.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "analysis/digest/trace/idle_ledger.hpp"
+#include "analysis/digest/trace/idle_attribution.hpp"
 
 #include <algorithm>
 
@@ -10,14 +10,14 @@ constexpr Nanos kLaunchLatencyNs = 20'000;
 
 }  // namespace
 
-void IdleLedger::open_gap(Nanos start, Nanos end) {
+void IdleAttribution::open_gap(Nanos start, Nanos end) {
   gap_start_ = start;
   gap_end_ = end;
   ops_in_gap_.clear();
   settle_finished();
 }
 
-void IdleLedger::close_gap(std::optional<Nanos> launched_ns) {
+void IdleAttribution::close_gap(std::optional<Nanos> launched_ns) {
   if (gap_start_ >= gap_end_) return;
   if (!outermost_ops_.empty()) charge_op(outermost_ops_.front());
 
@@ -27,19 +27,19 @@ void IdleLedger::close_gap(std::optional<Nanos> launched_ns) {
     late_until = *launched_ns <= gap_start_ ? gap_start_
                                             : std::min(*launched_ns + kLaunchLatencyNs, gap_end_);
   }
-  gaps_.each_overlap(gap_start_, late_until, [&](const Stretch& stretch, Nanos ns) {
-    if (stretch.phase == kData) {
-      charge(stretch, ns, causes_.data_ns);
+  gaps_.each_overlap(gap_start_, late_until, [&](const PhaseInterval& interval, Nanos ns) {
+    if (interval.phase == kData) {
+      charge(interval, ns, causes_.data_ns);
       lost_lead_ns_ -= std::min(lost_lead_ns_, ns);
     } else if (launched_ns) {
-      charge_late_host(stretch, ns);
+      charge_late_host(interval, ns);
     } else {
-      charge(stretch, ns, causes_.unknown_ns);
+      charge(interval, ns, causes_.unknown_ns);
     }
   });
-  gaps_.each_overlap(late_until, gap_end_, [&](const Stretch& stretch, Nanos ns) {
-    charge(stretch, ns, causes_.queued_ns);
-    if (gap_start_ == -kTraceHorizonNs) lead_in_ns_ += ns;
+  gaps_.each_overlap(late_until, gap_end_, [&](const PhaseInterval& interval, Nanos ns) {
+    charge(interval, ns, causes_.queued_ns);
+    if (gap_start_ == -model::kMaxTimeNs) lead_in_ns_ += ns;
   });
   const Nanos host_ns = causes_.host_ns + long_sync_ns_ - host_before_ns;
   for (const auto& [name, ns] : ops_in_gap_) {
@@ -47,14 +47,14 @@ void IdleLedger::close_gap(std::optional<Nanos> launched_ns) {
   }
 }
 
-void IdleLedger::add_op(const TraceSpan& op) {
+void IdleAttribution::add_op(const model::LoggedSpan& op) {
   if (op.end <= ops_end_) return;
   outermost_ops_.push_back({std::max(op.start, ops_end_), op.end, op.name});
   ops_end_ = op.end;
   settle_finished();
 }
 
-void IdleLedger::add_sync(Nanos start, Nanos end, std::uint32_t name) {
+void IdleAttribution::add_sync(Nanos start, Nanos end, std::uint32_t name) {
   if (syncs_.at(start) == nullptr) return;
   sync_totals_.count(name, end - start);
   // A wait that a copy's times reveal comes late, and ends before those that are known already.
@@ -62,7 +62,7 @@ void IdleLedger::add_sync(Nanos start, Nanos end, std::uint32_t name) {
   settle_finished();
 }
 
-void IdleLedger::settle_finished() {
+void IdleAttribution::settle_finished() {
   for (; !outermost_ops_.empty() && outermost_ops_.front().end <= gap_end_;
        outermost_ops_.pop_front()) {
     charge_op(outermost_ops_.front());
@@ -78,13 +78,13 @@ void IdleLedger::settle_finished() {
   }
 }
 
-void IdleLedger::charge_op(const HostSpan& op) {
+void IdleAttribution::charge_op(const HostSpan& op) {
   Nanos idle_ns = 0;
   Nanos beside_data_ns = 0;
   ops_.each_overlap(std::max(op.start, gap_start_), std::min(op.end, gap_end_),
-                    [&](const Stretch& stretch, Nanos ns) {
+                    [&](const PhaseInterval& interval, Nanos ns) {
                       idle_ns += ns;
-                      if (stretch.phase != kData) beside_data_ns += ns;
+                      if (interval.phase != kData) beside_data_ns += ns;
                     });
   if (idle_ns > 0) op_totals_.count(op.name, idle_ns);
   if (beside_data_ns == 0 || gap_is_short()) return;
@@ -95,33 +95,33 @@ void IdleLedger::charge_op(const HostSpan& op) {
 }
 
 // The first gap and the last are open-ended.
-bool IdleLedger::gap_is_short() const {
+bool IdleAttribution::gap_is_short() const {
   return std::min(gap_end_, timeline_.back().end) - std::max(gap_start_, timeline_.front().start) <
          kLaunchGapNs;
 }
 
-void IdleLedger::charge(const Stretch& stretch, Nanos ns, Nanos& cause) {
+void IdleAttribution::charge(const PhaseInterval& interval, Nanos ns, Nanos& cause) {
   cause += ns;
-  phases_.add(stretch.phase, ns);
-  step_idle_ns_[stretch.step] += ns;
+  phases_.add(interval.phase, ns);
+  step_idle_ns_[interval.step] += ns;
 }
 
-void IdleLedger::charge_late_host(const Stretch& stretch, Nanos ns) {
+void IdleAttribution::charge_late_host(const PhaseInterval& interval, Nanos ns) {
   const Nanos stalled_ns = std::min(lost_lead_ns_, ns);
   if (stalled_ns > 0) {
     lost_lead_ns_ -= stalled_ns;
     sync_totals_[lost_to_].idle_ns += stalled_ns;
-    charge(stretch, stalled_ns, causes_.sync_ns);
+    charge(interval, stalled_ns, causes_.sync_ns);
   }
   const bool is_short = gap_is_short();
   if (!is_short) {
-    gap_phases_.add(stretch.phase, ns);
+    gap_phases_.add(interval.phase, ns);
     long_sync_ns_ += stalled_ns;
   }
-  charge(stretch, ns - stalled_ns, is_short ? causes_.launch_ns : causes_.host_ns);
+  charge(interval, ns - stalled_ns, is_short ? causes_.launch_ns : causes_.host_ns);
 }
 
-void IdleLedger::write_to(DeviceFeed& feed, const TextIds& names) const {
+void IdleAttribution::write_to(DeviceFeed& feed, const model::Names& names) const {
   feed.causes = causes_;
   feed.idle_phases = phases_.named();
   feed.idle_ns = feed.idle_phases.sum();

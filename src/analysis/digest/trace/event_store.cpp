@@ -1,0 +1,127 @@
+#include "analysis/digest/trace/event_store.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace stepscope {
+namespace {
+
+std::uint64_t stored_correlation(std::optional<std::int64_t> id) {
+  return id ? static_cast<std::uint64_t>(*id) : EventStore::kNoCorrelation;
+}
+
+}  // namespace
+
+void EventStore::on_step(const model::StepMark& mark) {
+  steps.push_back(
+      {.step = mark.step, .start_ns = mark.start_ns, .duration_ns = mark.end_ns - mark.start_ns});
+  add_step_track(mark.track);
+  if (steps.size() == 1) host_pid = tracks.process(mark.track);
+  extend_extent(mark.start_ns, mark.end_ns);
+}
+
+void EventStore::on_span(const model::Span& span) {
+  using Kind = model::Span::Kind;
+  if (span.kind == Kind::kDeviceRange) return;
+  if (span.kind == Kind::kOther) return extend_extent(span.start_ns, span.end_ns);
+
+  const model::LoggedSpan logged{span.start_ns, span.end_ns, span.name, span.track};
+  const bool marks_phase = names.traits(span.name).phase != kOther;
+  if (span.kind == Kind::kOperator) {
+    ops.add(logged);
+    if (host_pid.empty()) host_pid = tracks.process(span.track);
+  }
+  if (span.kind == Kind::kPhase) add_step_track(span.track);
+  if (span.kind == Kind::kModule) has_stacks = true;
+  if (marks_phase) marks.add(logged);
+  if (marks_phase || span.kind == Kind::kOperator) extend_extent(span.start_ns, span.end_ns);
+}
+
+void EventStore::on_runtime_call(const model::RuntimeCall& call) {
+  using Launches = model::RuntimeCall::Launches;
+  model::LoggedSpan logged{call.start_ns, call.end_ns, call.name, call.track,
+                           stored_correlation(call.correlation)};
+  if (call.blocks) logged.detail |= kBlocks;
+  if (call.launches == Launches::kIfCorrelated) logged.detail |= kLaunchesIfCorrelated;
+  if (call.launches == Launches::kNo) logged.detail |= kLaunchesNothing;
+  if (logged.detail == kLaunchesNothing) {
+    if (logged.duration() >= kSlowCallNs) other_calls.add(logged);
+    return;
+  }
+  calls.add(logged);
+  extend_extent(call.start_ns, call.end_ns);
+  if (call.launches != Launches::kNo) ++launch_count;
+}
+
+void EventStore::on_launch(const model::LaunchMark& launch) {
+  calls.add({launch.time_ns, launch.time_ns, names.id_of("Launch"), launch.track,
+             stored_correlation(launch.correlation)});
+  ++launch_count;
+}
+
+void EventStore::on_device_work(const model::DeviceWork& work) {
+  using Kind = model::DeviceWork::Kind;
+  std::uint64_t detail = 0;
+  if (work.kind == Kind::kMemory) detail = static_cast<std::uint64_t>(work.bytes);
+  if (work.kind == Kind::kCommunication) detail = index_of(work.collective);
+  device.add({work.start_ns, work.end_ns, work.name, work.device,
+              stored_correlation(work.correlation),
+              detail << DeviceCursor::kKindBits | static_cast<std::uint64_t>(work.kind)});
+  ++device_event_count;
+  extend_extent(work.start_ns, work.end_ns);
+}
+
+void EventStore::on_host_collective(const model::HostCollective& call) {
+  host_collectives.add(
+      {.start = call.start_ns, .end = call.end_ns, .detail = index_of(call.collective)});
+}
+
+void EventStore::on_allocation(const model::Allocation& allocation) {
+  if (!allocation.allocated_bytes) return;
+  MemoryPeak& peak = memory[allocation.device];
+  peak.allocated_bytes = std::max(peak.allocated_bytes, *allocation.allocated_bytes);
+  peak.reserved_bytes = std::max(peak.reserved_bytes, allocation.reserved_bytes);
+}
+
+void EventStore::seal(model::SourceInfo source_info) {
+  source = std::move(source_info);
+  for (model::SpanLog* log : {&ops, &calls, &other_calls, &marks, &host_collectives, &device}) {
+    log->seal();
+  }
+  std::ranges::stable_sort(
+      steps, {}, [](const TraceStep& step) { return std::pair(step.start_ns, step.step); });
+  // If the other events are near 0 too, the trace simply begins there.
+  constexpr Nanos kFarFromZero = 3600 * kSecond;
+  if (events_at_zero > 0 && first_ns.value_or(0) < kFarFromZero) {
+    first_ns = std::min<Nanos>(first_ns.value_or(0), 0);
+    events_at_zero = 0;
+  }
+}
+
+void EventStore::add_step_track(model::Track track) {
+  if (track >= step_tracks_.size()) step_tracks_.resize(track + 1);
+  step_tracks_[track] = true;
+}
+
+inline void EventStore::extend_extent(Nanos start, Nanos end) {
+  if (start == 0) {
+    ++events_at_zero;
+  } else {
+    first_ns = std::min(first_ns.value_or(start), start);
+  }
+  last_ns = std::max(last_ns.value_or(end), end);
+}
+
+std::uint64_t EventStore::index_of(const model::Collective& collective) {
+  const auto& [library, operation, group, coupling, is_guessed] = collective;
+  const std::tuple key(library, operation, group, is_guessed);
+  if (const auto known = collective_indexes_.find(key); known != collective_indexes_.end()) {
+    return known->second;
+  }
+  collective_indexes_.emplace(key, collectives.size());
+  collectives.push_back(
+      {std::string(library), std::string(operation), std::string(group), coupling, is_guessed});
+  return collectives.size() - 1;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,50 @@
+#include "import/registry.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "base/input_file.hpp"
+#include "import/chrome/chrome_importer.hpp"
+#include "import/other_formats.hpp"
+
+namespace stepscope {
+namespace {
+
+// Chrome stays last: a long header can hide its keys, so it also gets the files that none claims.
+constexpr std::array kImporters = {
+    kChromeImporter,
+};
+
+std::string head_of(const fs::path& path) {
+  std::string head(Importer::kHeadBytes, '\0');
+  head.resize(InputFile(path).read(head.data(), head.size()));
+  return head;
+}
+
+const Importer* find_importer(Importers importers, std::string_view head) {
+  const auto found =
+      std::ranges::find_if(importers, [&](const Importer& each) { return each.recognises(head); });
+  return found == importers.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+Importers all_importers() { return kImporters; }
+
+bool is_recognised(const fs::path& path) {
+  try {
+    return find_importer(kImporters, head_of(path)) != nullptr;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+const Importer& pick_importer(const fs::path& path, Importers importers) {
+  const std::string head = head_of(path);
+  if (const Importer* importer = find_importer(importers, head)) return *importer;
+  refuse_other_format(path, head);
+  return importers.back();
+}
+
+}  // namespace stepscope
