@@ -72,6 +72,7 @@ target_compile_definitions(stepscope PRIVATE ZLIB_CONST)
 target_link_libraries(stepscope PRIVATE Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_include_directories(stepscope SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 stepscope_use_simdjson(stepscope)
+stepscope_use_isal(stepscope)
 
 # LibTorch's operators. torch has no stable C++ interface, so the program compiles this itself.
 add_library(stepscope_torch INTERFACE)

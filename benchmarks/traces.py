@@ -1,6 +1,8 @@
 """Reading traces, beside HTA. Needs a build with -DSTEPSCOPE_BENCHMARKS=ON, GNU time, and the
 package holistictraceanalysis. The traces are generated in the system's temporary folder, which
 `scale` fills with 5 GB, and are read from the page cache.
+
+With `--baseline PROGRAM`, it also compares `report` with that of another build of stepscope.
 """
 
 import argparse
@@ -14,7 +16,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from unittest import mock
 
 from table import part, row
 
@@ -52,10 +53,17 @@ def cost(seconds, peak):
     return f"{seconds:.3g} s, {peak:,.0f} MB"
 
 
+def compress(plain):
+    packed = plain.with_suffix(".json.gz")
+    with plain.open("rb") as source, gzip.open(packed, "wb", compresslevel=6) as target:
+        shutil.copyfileobj(source, target)
+    return packed
+
+
 class Benchmarks:
-    def __init__(self, build, folder, corpus):
-        self.build, self.folder, self.corpus = build, folder, corpus
-        self.stepscope = build / "stepscope"
+    def __init__(self, options, folder):
+        self.build, self.corpus, self.folder = options.build, options.corpus, folder
+        self.stepscope, self.other_build = options.build / "stepscope", options.baseline
 
     def generate(self, megabytes, name="rank0.json", *options):
         path = self.folder / name
@@ -88,17 +96,36 @@ class Benchmarks:
         timer = self.build / "benchmarks/trace_speed"
         subprocess.run([timer, self.generate(500)], check=True)
 
+    def beside_baseline(self, label, path, rounds=11):
+        """The builds take turns, so a machine whose speed drifts slows both alike."""
+        os.sync()
+        programs = self.stepscope, self.other_build
+        pairs = [
+            [measure(program, "report", path, "--json")[:2] for program in programs]
+            for _ in range(rounds)
+        ]
+        ours, theirs = (cost(*statistics.median_low(side)) for side in zip(*pairs, strict=True))
+        ratio = statistics.median(new[0] / old[0] for new, old in pairs)
+        row(label, ours, f"baseline {theirs}", f"{ratio:.2f}", "1.05")
+
+    def baseline(self):
+        if self.other_build is None:
+            return
+        plain = self.generate(500)
+        self.beside_baseline("500 MB, plain", plain)
+        self.beside_baseline("500 MB, as gzip", compress(plain))
+        for name in "ascend-2rank-level2", "cuda-ddp-memory", "rocm-diffusion-large":
+            if (self.corpus / name).exists():
+                self.beside_baseline(name, self.corpus / name)
+
     def gzip(self):
         plain = self.generate(200)
-        packed = plain.with_suffix(".json.gz")
-        with plain.open("rb") as source, gzip.open(packed, "wb", compresslevel=6) as target:
-            shutil.copyfileobj(source, target)
-        row("200 MB, plain", cost(*self.report(plain)[:2]))
+        packed = compress(plain)
+        plain_seconds, plain_peak, _ = self.report(plain)
+        row("200 MB, plain", cost(plain_seconds, plain_peak))
         seconds, peak, _ = self.report(packed)
-        with mock.patch.dict(os.environ, STEPSCOPE_ISAL="0"):
-            by_zlib = self.report(packed)[0]
-        beside = f"without ISA-L {by_zlib:.3g} s"
-        row("200 MB, as gzip", cost(seconds, peak), beside, f"{seconds / by_zlib:.2f}")
+        beside = f"plain {plain_seconds:.3g} s"
+        row("200 MB, as gzip", cost(seconds, peak), beside, f"{seconds / plain_seconds:.2f}")
 
     def scale(self):
         path = self.generate(5000)
@@ -129,17 +156,18 @@ class Benchmarks:
 
 
 def main():
-    parts = ["hta", "hta_corpus", "speed", "gzip", "scale", "cut", "ranks"]
+    parts = ["hta", "hta_corpus", "speed", "baseline", "gzip", "scale", "cut", "ranks"]
     root = Path(__file__).parents[1]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--build", type=Path, default=root / "build/dev")
     parser.add_argument("--corpus", type=Path, default=root.parent / "shared/corpus")
+    parser.add_argument("--baseline", type=Path, help="the program `stepscope` of another build")
     options = parser.parse_args()
     part("Reading traces")
     for name in options.only:
         with tempfile.TemporaryDirectory() as folder:
-            getattr(Benchmarks(options.build, Path(folder), options.corpus), name)()
+            getattr(Benchmarks(options, Path(folder)), name)()
 
 
 if __name__ == "__main__":

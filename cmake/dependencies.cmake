@@ -11,11 +11,12 @@ FetchContent_Declare(fmt
 FetchContent_Declare(CLI11
   GIT_REPOSITORY https://github.com/CLIUtils/CLI11.git GIT_TAG v2.4.2 GIT_SHALLOW ON
   FIND_PACKAGE_ARGS CONFIG)
-# Of a download only the amalgamated source is used, and that folder has no project to add.
+# src/import/chrome/event_batch.cpp uses simdjson's indexer, which is no stable interface, so only
+# this exact version will do. Of a download only the amalgamated source is compiled.
 FetchContent_Declare(simdjson
-  GIT_REPOSITORY https://github.com/simdjson/simdjson.git GIT_TAG v3.10.1 GIT_SHALLOW ON
+  GIT_REPOSITORY https://github.com/simdjson/simdjson.git GIT_TAG v3.0.1 GIT_SHALLOW ON
   SOURCE_SUBDIR no-project
-  FIND_PACKAGE_ARGS CONFIG)
+  FIND_PACKAGE_ARGS 3.0.1 EXACT CONFIG)
 FetchContent_MakeAvailable(fmt CLI11 simdjson)
 
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp)
@@ -26,6 +27,40 @@ if(NOT PROTOZERO_INCLUDE_DIR)
   FetchContent_MakeAvailable(protozero)
   set(PROTOZERO_INCLUDE_DIR ${protozero_SOURCE_DIR}/include)
 endif()
+
+# ISA-L inflates gzip. With -DISAL_LIBRARY=OFF, the system's copy is not used.
+find_library(ISAL_LIBRARY isal)
+find_path(ISAL_INCLUDE_DIR igzip_lib.h PATH_SUFFIXES isa-l)
+if(NOT ISAL_LIBRARY OR NOT ISAL_INCLUDE_DIR)
+  FetchContent_Declare(isal
+    GIT_REPOSITORY https://github.com/intel/isa-l.git GIT_TAG v2.30.0 GIT_SHALLOW ON
+    SOURCE_SUBDIR no-project)
+  FetchContent_MakeAvailable(isal)
+endif()
+
+# Links the system's ISA-L, or builds the download as a static library that is installed with ours.
+function(stepscope_use_isal target)
+  if(NOT isal_SOURCE_DIR)
+    target_include_directories(${target} SYSTEM PRIVATE ${ISAL_INCLUDE_DIR})
+    target_link_libraries(${target} PRIVATE ${ISAL_LIBRARY})
+    return()
+  endif()
+  # Its fast x86 code needs nasm. Its portable code is slower.
+  find_program(NASM_PROGRAM nasm)
+  if(NOT NASM_PROGRAM)
+    set(portable arch=noarch)
+  endif()
+  set(archive ${PROJECT_BINARY_DIR}/libstepscope_isal.a)
+  add_custom_command(OUTPUT ${archive} WORKING_DIRECTORY ${isal_SOURCE_DIR}
+    COMMAND make -s -f Makefile.unx units=igzip ${portable} CC=cc CFLAGS_cc=-fPIC have_threads=n
+            O=${PROJECT_BINARY_DIR}/isal lib_name=${archive} lib)
+  add_custom_target(stepscope_isal DEPENDS ${archive})
+  add_dependencies(${target} stepscope_isal)
+  install(FILES ${archive} TYPE LIB)
+  target_include_directories(${target} SYSTEM PRIVATE ${isal_SOURCE_DIR}/include)
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:${archive}>
+    $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}/libstepscope_isal.a>)
+endfunction()
 
 # Links the system's simdjson, the static one if it has both, or compiles the download into `target`.
 function(stepscope_use_simdjson target)

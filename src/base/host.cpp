@@ -51,6 +51,15 @@ bool environment_flag(const char* name, bool if_unset) {
   return value != "0" && value != "false" && value != "no" && value != "off";
 }
 
+std::optional<std::filesystem::path> cache_folder() {
+  if (auto chosen = environment("STEPSCOPE_CACHE")) return *chosen;
+  const auto home = environment("HOME");
+  const std::filesystem::path shared =
+      environment("XDG_CACHE_HOME").value_or(home ? *home + "/.cache" : "");
+  if (!shared.is_absolute()) return std::nullopt;
+  return shared / "stepscope";
+}
+
 std::string host_name() {
   std::array<char, 256> name{};
   return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,10 @@ std::optional<std::string> environment(const char* name);
 
 // Whether a variable is set to anything but 0, false, no or off.
 bool environment_flag(const char* name, bool if_unset = false);
+
+// Where bridges and digests are kept: $STEPSCOPE_CACHE, else stepscope/ in $XDG_CACHE_HOME or in
+// ~/.cache. Nothing if these give no folder.
+std::optional<std::filesystem::path> cache_folder();
 
 std::string host_name();
 

@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "base/host.hpp"
 #include "bindings/py_engines.hpp"
 #include "bindings/py_observers.hpp"
 #include "bindings/py_session.hpp"
@@ -156,6 +157,7 @@ void bind_windows(nb::module_& module) {
   bind_results(module);
   bind_profile(module);
   module.attr("DEFAULT_MAX_EVENTS") = kDefaultMaxEvents;
+  module.def("cache_folder", cache_folder);
   module.def("load_bridge", [](const fs::path& path) { load_bridge(path); });
   module.def(
       "window_observer",

@@ -5,7 +5,6 @@
 #include <functional>
 #include <utility>
 
-#include "base/inflater.hpp"
 #include "base/text.hpp"
 #include "capture/record/mapped_file.hpp"
 #include "capture/record/step_log.hpp"
@@ -55,13 +54,6 @@ void check_launcher(TextLayout& layout) {
          fmt::format("The environment makes this rank {}{}.", *placement.rank,
                      placement.world_size ? fmt::format(" of {}", *placement.world_size) : ""));
   }
-}
-
-void check_gzip(TextLayout& layout) {
-  if (inflates_with_isal()) return show(layout, "ok", "gzip traces are read with ISA-L.");
-  show(layout, "note",
-       "gzip traces are read with zlib. ISA-L is faster: it needs libisal2 here, and libisal-dev "
-       "when stepscope is built.");
 }
 
 constexpr std::string_view kNoPackage =
@@ -129,7 +121,6 @@ void doctor(bool build) {
        fmt::format("stepscope {}, run format {}.", STEPSCOPE_VERSION, format::kVersion));
   check_launcher(layout);
   check_storage(layout);
-  check_gzip(layout);
   output.flush();
   check_python(layout, build);
   output.flush();

@@ -4,11 +4,8 @@
 
 #include <array>
 #include <cstdint>
-#include <cstdlib>
 #include <random>
 
-#include "base/inflater.hpp"
-#include "base/input_file.hpp"
 #include "fuzzing.hpp"
 #include "import/chrome/trace_reader.hpp"
 
@@ -48,25 +45,6 @@ void compare_ways_to_read(std::string_view text) {
   const std::size_t small = 64 + text.size() % 512;
   require(reading_of(folder / "plain", 16 * text.size()) == reading_of(folder / "gzip", small),
           "a trace reads the same in one chunk and in many");
-}
-
-// One of them may refuse more of what is damaged, or hold back the last bytes of what is cut short.
-void compare_inflaters(std::string_view bytes) {
-  const fs::path path = empty_folder() / "gzip";
-  write_bytes(path, bytes);
-  const auto inflated = [&](const char* with_isal) {
-    ::setenv(kIsalVariable, with_isal, 1);  // NOLINT(concurrency-mt-unsafe)
-    std::string text(1 << 16, '\0');
-    try {
-      return text.substr(0, InputFile(path).read(text.data(), text.size()));
-    } catch (const Error&) {
-      return std::string();
-    }
-  };
-  const std::string by_zlib = inflated("0");
-  const std::string by_isal = inflated("1");
-  require(by_zlib.starts_with(by_isal) || by_isal.starts_with(by_zlib),
-          "zlib and ISA-L inflate alike");
 }
 
 void report_job(std::string_view input) {
@@ -132,11 +110,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace stepscope::fuzz;
   const std::string_view input(reinterpret_cast<const char*>(data), size);
-  if (input.starts_with(kGzipStart)) {
-    compare_inflaters(input);
-  } else {
-    compare_ways_to_read(input.substr(0, input.find('\f')));
-  }
+  if (!input.starts_with(kGzipStart)) compare_ways_to_read(input.substr(0, input.find('\f')));
   report_job(input);
   return 0;
 }

@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._core import Error
+from .._core import Error, cache_folder
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -94,12 +94,11 @@ def _sealed(library: bytes) -> bytes:
 
 
 def _candidates() -> Iterator[tuple[Path, bool]]:
-    if chosen := os.environ.get("STEPSCOPE_CACHE"):
-        yield Path(chosen), True
+    is_chosen = bool(os.environ.get("STEPSCOPE_CACHE"))
+    if folder := cache_folder():
+        yield folder, is_chosen
+    if is_chosen:
         return
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    if os.path.isabs(home):
-        yield Path(home, "stepscope"), False
     yield Path(tempfile.gettempdir(), f"stepscope-cache-{os.geteuid()}"), False
 
 

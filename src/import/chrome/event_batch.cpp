@@ -13,6 +13,10 @@
 #include "import/chrome/json_text.hpp"
 
 namespace stepscope {
+
+static_assert(simdjson::SIMDJSON_VERSION_MAJOR == 3 && simdjson::SIMDJSON_VERSION_MINOR == 0,
+              "Parser uses simdjson's internal indexer: check it against the new version");
+
 namespace {
 
 // Where a key begins. The padding behind the text makes it safe to compare past the key's end.

@@ -2,27 +2,15 @@
 
 #include <zlib.h>
 
-#include <cstdlib>
 #include <fstream>
 #include <random>
 
-#include "base/inflater.hpp"
 #include "trace_support.hpp"
 
 namespace stepscope::test {
 
-// The parameter says whether ISA-L inflates.
-class GzipInput : public testing::TestWithParam<bool> {
+class GzipInput : public testing::Test {
  protected:
-  // NOLINTBEGIN(concurrency-mt-unsafe)
-  void SetUp() override {
-    ::setenv(kIsalVariable, GetParam() ? "1" : "0", 1);
-    if (GetParam() && !inflates_with_isal()) GTEST_SKIP() << "ISA-L is not installed";
-    ASSERT_EQ(inflates_with_isal(), GetParam());
-  }
-  void TearDown() override { ::unsetenv(kIsalVariable); }
-  // NOLINTEND(concurrency-mt-unsafe)
-
   std::string inflated(std::string_view bytes, std::size_t piece = 1 << 16) const {
     std::ofstream(dir_.path() / "file", std::ios::binary) << bytes;
     InputFile file(dir_.path() / "file");
@@ -72,21 +60,21 @@ std::string gzip_member(std::string text, int level) {
 
 }  // namespace
 
-TEST_P(GzipInput, IsTheSameInPiecesOfAnySize) {
+TEST_F(GzipInput, IsTheSameInPiecesOfAnySize) {
   const std::string text = random_digits(300'000);
   const std::string file = gzip_member(text, 6) + gzip_member("", 6) + gzipped(text) + '\0';
   for (const std::size_t piece : {1U, 7U, 4096U, 300'000U, 1'000'000U})
     EXPECT_TRUE(inflated(file, piece) == text + text) << piece;
 }
 
-TEST_P(GzipInput, AMemberMayEndAnywhereInABlock) {
+TEST_F(GzipInput, AMemberMayEndAnywhereInABlock) {
   for (std::size_t size = 65'400; size < 65'540; ++size) {
     const std::string text(size, 'a');
     EXPECT_TRUE(inflated(gzip_member(text, 0) + gzip_member("b", 6)) == text + "b") << size;
   }
 }
 
-TEST_P(GzipInput, GivesWhatItHasOfAFileThatIsCutAnywhere) {
+TEST_F(GzipInput, GivesWhatItHasOfAFileThatIsCutAnywhere) {
   const std::string text = random_digits(600);
   const std::string file = gzip_member(text, 6);
   std::size_t most = 0;
@@ -98,7 +86,7 @@ TEST_P(GzipInput, GivesWhatItHasOfAFileThatIsCutAnywhere) {
   EXPECT_EQ(most, text.size());
 }
 
-TEST_P(GzipInput, NoDamagedBitGivesAWrongTextOfTheWholeLength) {
+TEST_F(GzipInput, NoDamagedBitGivesAWrongTextOfTheWholeLength) {
   const std::string text = random_digits(200);
   const std::string file = gzipped(text);
   int refused = 0;
@@ -115,7 +103,5 @@ TEST_P(GzipInput, NoDamagedBitGivesAWrongTextOfTheWholeLength) {
   }
   EXPECT_GT(refused, 2 * std::ssize(file));
 }
-
-INSTANTIATE_TEST_SUITE_P(ZlibAndIsal, GzipInput, testing::Bool());
 
 }  // namespace stepscope::test

@@ -28,7 +28,7 @@ WITHOUT_BUILD_TOOLS = """
     for folder in /usr/include /usr/lib/gcc /usr/share/javascript; do
         [ ! -d $folder ] || mount -t tmpfs none $folder
     done
-    for file in /usr/lib/*/libsimdjson* /usr/lib/*/libfmt* /usr/bin/*++*; do
+    for file in /usr/lib/*/libsimdjson* /usr/lib/*/libisal* /usr/lib/*/libfmt* /usr/bin/*++*; do
         [ ! -f "$file" ] || mount --bind /dev/null "$file"
     done
     exec "$@"
@@ -100,7 +100,7 @@ def test_the_wheel_holds_the_program_itself_and_all_licences(wheel):
     (program,) = (files[name] for name in files if name.endswith("/scripts/stepscope"))
     assert program.startswith(b"\x7fELF")
     licensed = {Path(name).parent.name for name in files if b"Copyright" in files[name][:20_000]}
-    bundled = {"simdjson", "fmt", "CLI11", "protozero", "Chart.js", "nanobind", "robin-map"}
+    bundled = {"simdjson", "ISA-L", "fmt", "CLI11", "protozero", "Chart.js", "nanobind", "robin-map"}
     assert bundled <= licensed
 
 

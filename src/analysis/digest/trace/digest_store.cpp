@@ -55,8 +55,7 @@ std::optional<TraceDigest> StoredDigest::load() const {
   return cached ? load_from(*cached) : std::nullopt;
 }
 
-// Warnings begin with the trace's path, which is stored as nothing: it may be spelled otherwise
-// next time.
+// The warnings are stored without the trace's path, since the next reader may spell it differently.
 std::optional<TraceDigest> StoredDigest::load_from(const fs::path& file) const {
   if (!path_exists(file)) return std::nullopt;
   std::string bytes;
@@ -99,18 +98,10 @@ fs::path StoredDigest::beside_trace() const {
 }
 
 std::optional<fs::path> StoredDigest::in_cache() const {
-  fs::path cache;
-  if (const auto own = environment("STEPSCOPE_CACHE")) {
-    cache = *own;
-  } else if (const auto shared = environment("XDG_CACHE_HOME")) {
-    cache = fs::path(*shared) / "stepscope";
-  } else if (const auto home = environment("HOME")) {
-    cache = fs::path(*home) / ".cache/stepscope";
-  } else {
-    return std::nullopt;
-  }
+  const auto cache = cache_folder();
+  if (!cache) return std::nullopt;
   std::error_code error;
-  return cache / "digests" / (hash_of(fs::canonical(trace_, error).string()) + ".digest");
+  return *cache / "digests" / (hash_of(fs::canonical(trace_, error).string()) + ".digest");
 }
 
 }  // namespace stepscope

@@ -114,14 +114,14 @@ inline void EventStore::extend_extent(Nanos start, Nanos end) {
 
 std::uint64_t EventStore::index_of(const model::Collective& collective) {
   const auto& [library, operation, group, coupling, is_guessed] = collective;
-  const std::tuple key(library, operation, group, is_guessed);
-  if (const auto known = collective_indexes_.find(key); known != collective_indexes_.end()) {
-    return known->second;
+  std::string key(is_guessed ? "?" : "");
+  for (const std::string_view part : {library, operation, group}) (key += '\0') += part;
+  const auto [entry, is_new] = collective_indexes_.try_emplace(std::move(key), collectives.size());
+  if (is_new) {
+    collectives.push_back(
+        {std::string(library), std::string(operation), std::string(group), coupling, is_guessed});
   }
-  collective_indexes_.emplace(key, collectives.size());
-  collectives.push_back(
-      {std::string(library), std::string(operation), std::string(group), coupling, is_guessed});
-  return collectives.size() - 1;
+  return entry->second;
 }
 
 }  // namespace stepscope

@@ -5,7 +5,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "analysis/digest/trace/trace_digest.hpp"
@@ -75,8 +74,7 @@ class EventStore final : public model::EventSink {
   std::uint64_t index_of(const model::Collective& collective);
 
   std::vector<bool> step_tracks_;
-  std::map<std::tuple<std::string, std::string, std::string, bool>, std::uint64_t, std::less<>>
-      collective_indexes_;
+  std::map<std::string, std::uint64_t> collective_indexes_;
 };
 
 // Reads a store's device work by start.
