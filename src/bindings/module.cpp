@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <exception>
+#include <new>
 
 #include "base/text.hpp"
 #include "bindings/assignment_watch.hpp"
@@ -12,9 +13,10 @@
 #include "bindings/py_windows.hpp"
 #include "bindings/wait_hooks.hpp"
 #include "bindings/worker_hooks.hpp"
-#include "output/html/pages.hpp"
+#include "output/html/report_page.hpp"
 #include "output/json/json_report.hpp"
 #include "output/text/text_report.hpp"
+#include "output/words/errors.hpp"
 #include "stepscope/error.hpp"
 
 namespace stepscope::bindings {
@@ -81,6 +83,8 @@ void translate_error(const std::exception_ptr& pointer, void* type) {
     std::rethrow_exception(pointer);
   } catch (const Error& error) {
     PyErr_SetString(static_cast<PyObject*>(type), valid_utf8(error.what()).c_str());
+  } catch (const std::bad_alloc& error) {
+    PyErr_SetString(PyExc_MemoryError, ("stepscope " + describe_error(error)).c_str());
   }
 }
 

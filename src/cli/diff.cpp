@@ -9,7 +9,7 @@
 #include "cli/page_file.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/terminal.hpp"
-#include "output/html/pages.hpp"
+#include "output/html/diff_page.hpp"
 #include "output/json/diff_json.hpp"
 #include "output/text/diff_text.hpp"
 #include "output/text/text_report.hpp"

@@ -6,25 +6,25 @@
 
 #include "base/host.hpp"
 #include "capture/session/placement.hpp"
-#include "format/reader.hpp"
+#include "format/status_reader.hpp"
 #include "stepscope/error.hpp"
 
 namespace stepscope::cli {
 namespace {
 
-bool is_one_of_several_ranks(const Recording& attempt) {
+bool is_one_of_several_ranks(const AttemptStatus& attempt) {
   return attempt.facts.number(format::fact::kWorldSize) > 1;
 }
 
 // Those on this host that did not finish. An attempt that was restarted has its true ending.
-std::vector<Recording> unfinished_attempts(const fs::path& run_dir, Nanos since_wall_ns) {
+std::vector<AttemptStatus> unfinished_attempts(const fs::path& run_dir, Nanos since_wall_ns) {
   const Placement own = placement_from_environment();
-  std::vector<Recording> found;
+  std::vector<AttemptStatus> found;
   for (const auto& [rank, rank_dir] : format::list_numbered(run_dir, format::kRankPrefix)) {
     if (own.world_size > 1 && rank != own.rank.value_or(rank)) continue;
     auto attempts = format::list_numbered(rank_dir, format::kAttemptPrefix);
     for (; !attempts.empty(); attempts.pop_back()) {
-      Recording attempt = read_attempt_status(attempts.back(), StatusDetail::kVitals);
+      AttemptStatus attempt = read_attempt_status(attempts.back());
       if (attempt.vitals && attempt.vitals->heartbeat_wall_ns < since_wall_ns) break;
       const bool was_counted = attempt.facts.contains(format::fact::kWorldSize);
       if (attempt.failure && attempt.facts.text(format::fact::kHost) == host_name())
@@ -36,7 +36,7 @@ std::vector<Recording> unfinished_attempts(const fs::path& run_dir, Nanos since_
   return found;
 }
 
-bool died_between_steps(const Recording& attempt) {
+bool died_between_steps(const AttemptStatus& attempt) {
   return attempt.state == State::kKilled && attempt.vitals && !attempt.vitals->waiting &&
          attempt.vitals->phase == kBuiltinNames[kOther];
 }
@@ -48,10 +48,10 @@ void note_endings(const fs::path& run_dir, const EndedChild& child, const Launch
   if (child.wait_status != 0 && !WIFSIGNALED(child.wait_status)) return;
   try {
     const auto attempts = unfinished_attempts(run_dir, started_wall_ns);
-    const bool a_rank_died = std::ranges::any_of(attempts, [](const Recording& attempt) {
+    const bool a_rank_died = std::ranges::any_of(attempts, [](const AttemptStatus& attempt) {
       return is_one_of_several_ranks(attempt) && !died_between_steps(attempt);
     });
-    for (const Recording& attempt : attempts) {
+    for (const AttemptStatus& attempt : attempts) {
       if (attempt.state != State::kKilled) continue;
       const std::int64_t pid = attempt.facts.number(format::fact::kPid).value_or(0);
       if (child.wait_status != 0) {

@@ -1,5 +1,3 @@
-#include "output/export/export.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -11,6 +9,8 @@
 #include "capture/session/ranks.hpp"
 #include "cli/commands.hpp"
 #include "cli/progress_bar.hpp"
+#include "output/export/csv_export.hpp"
+#include "output/export/trace_export.hpp"
 #include "output/words/warnings.hpp"
 #include "stepscope/error.hpp"
 
@@ -63,8 +63,7 @@ void export_run(const ExportOptions& options) {
   const std::vector<int> ranks =
       options.ranks.empty() ? std::vector<int>{} : parse_ranks(options.ranks);
   const Report report = analyse(find_sources({options.paths.begin(), options.paths.end()}),
-                                csv ? Detail::kSteps : Detail::kSpans,
-                                {.progress = ProgressBar("Reading").progress()},
+                                Detail::kSteps, {.progress = ProgressBar("Reading").progress()},
                                 {.ranks = ranks, .as_one_training = true});
   const std::int64_t steps = count_steps(report, range);
   if (steps == 0 && options.steps != ":") {

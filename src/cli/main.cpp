@@ -4,6 +4,7 @@
 #include "base/log.hpp"
 #include "cli/child.hpp"
 #include "cli/commands.hpp"
+#include "output/words/errors.hpp"
 
 namespace {
 
@@ -43,7 +44,7 @@ int main(int argc, char** argv) {
     if (argv[0] == stepscope::cli::kWitnessName) return stepscope::cli::be_witness();
     return dispatch({argv + 1, argv + argc});
   } catch (const std::exception& error) {
-    stepscope::tell(error.what());
+    stepscope::tell(stepscope::describe_error(error));
     return stepscope::cli::kExitBadInput;
   }
 }

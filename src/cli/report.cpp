@@ -4,7 +4,7 @@
 #include "cli/page_file.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/terminal.hpp"
-#include "output/html/pages.hpp"
+#include "output/html/report_page.hpp"
 #include "output/json/json_report.hpp"
 #include "output/text/text_report.hpp"
 

@@ -1,9 +1,9 @@
 // The cpu file of an attempt: a FileHeader, then CpuSamples up to its end.
 #pragma once
 
-#include <vector>
+#include <cstdint>
+#include <string_view>
 
-#include "base/files.hpp"
 #include "format/records.hpp"
 
 namespace stepscope::format {
@@ -18,8 +18,5 @@ struct CpuSample {
   std::uint32_t core_wait_us;  // It was runnable, but had no core.
 };
 static_assert(sizeof(CpuSample) == 16, "layout changed: raise kVersion");
-
-// Up to the last `most` samples, by rising time; none if the file is missing. Throws Error.
-std::vector<CpuSample> read_cpu_samples(const fs::path& attempt_dir, std::size_t most);
 
 }  // namespace stepscope::format

@@ -8,32 +8,18 @@
 #include "base/host.hpp"
 #include "base/text.hpp"
 #include "format/file_header.hpp"
+#include "format/layout.hpp"
 #include "format/stall_file.hpp"
 
 namespace stepscope::format {
 namespace {
 
 // Generous, because it is compared across hosts and seen through a network file system's cache.
-constexpr Nanos kHeartbeatPatience = 30 * kSecond;
+constexpr Nanos kHeartbeatTimeout = 30 * kSecond;
 
 template <std::size_t Size>
 std::string text_of(const std::array<char, Size>& field) {
   return {field.data(), ::strnlen(field.data(), Size)};
-}
-
-std::vector<Span> read_spans(const File& file, const StatusPage& page) {
-  const std::uint64_t written = page.header.committed;
-  std::vector<Span> ring((std::max(file.size(), sizeof page) - sizeof page) / sizeof(Span));
-  file.read_at(sizeof page, ring.data(), ring.size() * sizeof(Span));
-  // Leave out the slots that a live writer has reused meanwhile, and the one it may be filling.
-  const auto now = read_header(file, kEventsMagic).value_or(page.header);
-  const std::uint64_t reached = std::max(now.committed, written);
-  const std::uint64_t oldest = reached < kRingCapacity ? 0 : reached - kRingCapacity + 1;
-  std::vector<Span> spans;
-  for (std::uint64_t n = oldest; n < written; ++n) {
-    if (n % kRingCapacity < ring.size()) spans.push_back(ring[n % kRingCapacity]);
-  }
-  return spans;
 }
 
 StatusPage read_page(const File& file) {
@@ -61,7 +47,7 @@ State judge_state(const StatusPage& page, std::optional<bool> alive, bool here) 
   if (alive.value_or(false)) return State::kRunning;
   // A lock may not be visible from another host.
   if (here && alive.has_value()) return State::kKilled;
-  if (std::abs(wall_ns() - page.heartbeat_wall_ns) < kHeartbeatPatience) return State::kRunning;
+  if (std::abs(wall_ns() - page.heartbeat_wall_ns) < kHeartbeatTimeout) return State::kRunning;
   return here ? State::kKilled : State::kUnreachable;
 }
 
@@ -79,10 +65,10 @@ bool has_pulse(const StatusPage& page) {
          std::ranges::all_of(std::array{beat, moved, step_start, pace}, is_time_of_day);
 }
 
-Vitals vitals_of(const StatusPage& page, bool here, const Recording& recording) {
+Vitals vitals_of(const StatusPage& page, bool here, const AttemptStatus& attempt) {
   Vitals vitals;
   vitals.step = page.step;
-  if (page.phase < recording.names.size()) vitals.phase = recording.names[page.phase];
+  if (page.phase < attempt.names.size()) vitals.phase = attempt.names[page.phase];
   vitals.heartbeat_wall_ns = page.heartbeat_wall_ns;
   vitals.heartbeat_age_ns = std::max<Nanos>(wall_ns() - page.heartbeat_wall_ns, 0);
   if (!has_pulse(page)) return vitals;
@@ -92,17 +78,17 @@ Vitals vitals_of(const StatusPage& page, bool here, const Recording& recording) 
   vitals.waiting = (page.flags & kWaiting) != 0;
   vitals.wait_failed = (page.flags & kWaitFailed) != 0;
   Nanos idle = pulse.beat_ns - pulse.moved_ns;
-  // Only this host's clock can say for how long a heart has not beaten.
-  if (recording.state == State::kRunning && here) {
+  // Only this host's clock can say how old the heartbeat is.
+  if (attempt.state == State::kRunning && here) {
     vitals.heartbeat_age_ns = std::max<Nanos>(monotonic_ns() - pulse.beat_ns, 0);
     idle += vitals.heartbeat_age_ns;
   }
   vitals.idle_ns = idle;
-  if (recording.state == State::kFinished) return vitals;
+  if (attempt.state == State::kFinished) return vitals;
   // An exception moves the thread once more, as when it ends a wait that has timed out.
-  const bool unwound = recording.state == State::kFailed || vitals.wait_failed;
+  const bool unwound = attempt.state == State::kFailed || vitals.wait_failed;
   if (idle < kSecond / 2 && !unwound) return vitals;
-  if (auto stored = read_stall(recording.dir);
+  if (auto stored = read_stall(attempt.dir);
       stored && stored->step == page.step && (unwound || stored->moved_ns == pulse.moved_ns)) {
     vitals.stall = std::move(stored->stall);
   }
@@ -111,51 +97,72 @@ Vitals vitals_of(const StatusPage& page, bool here, const Recording& recording) 
 
 }  // namespace
 
-Events read_events(WithSpans with_spans, Recording& recording) {
-  Events events{is_alive(recording.dir), {}};
+Events read_events(AttemptStatus& attempt) {
+  Events events{is_alive(attempt.dir), {}};
   try {
-    const File file(recording.dir / kEventsFile, O_RDONLY);
+    const File file(attempt.dir / kEventsFile, O_RDONLY);
     events.page = read_page(file);
-    if (with_spans == WithSpans::kYes) recording.spans = read_spans(file, *events.page);
   } catch (const NewerFormat&) {
     throw;
   } catch (const Error& error) {
-    recording.warnings.push_back({.kind = Warning::Kind::kUnreadableStatus, .text = error.what()});
+    attempt.warnings.push_back({.kind = Warning::Kind::kUnreadableStatus, .text = error.what()});
   }
   return events;
 }
 
-void apply_events(const Events& events, Recording& recording) {
+bool head_is_enough(const Events& events, const AttemptStatus& attempt) {
+  return attempt.facts.contains(fact::kHost) &&
+         (!events.page || events.page->phase < attempt.names.size());
+}
+
+void apply_events(const Events& events, bool has_steps, AttemptStatus& attempt) {
   if (!events.page) {
     if (!events.alive.value_or(false)) return;
-    recording.state = State::kRunning;
-    if (recording.steps.empty()) recording.warnings.clear();  // It is creating its files.
+    attempt.state = State::kRunning;
+    if (!has_steps) attempt.warnings.clear();  // It is creating its files.
     return;
   }
   const StatusPage& page = *events.page;
-  const bool here = recording.facts.text(fact::kHost) == host_name();
+  const bool here = attempt.facts.text(fact::kHost) == host_name();
   // Killed while it made its files, a process has named no host: only its lock can tell.
-  recording.state = judge_state(page, events.alive, here || !recording.facts.contains(fact::kHost));
-  if (recording.state == State::kKilled && here && lives_without_lock(page, recording.facts))
-    recording.state = State::kRunning;
-  if (page.outcome == Outcome::kOpen && path_exists(recording.dir / kSucceededFile))
-    recording.state = State::kFinished;
-  recording.replaced = page.outcome == Outcome::kReplaced;
-  recording.lost_records = page.lost_records;
-  if (page.trouble[0] != '\0') recording.warnings.push_back({.text = text_of(page.trouble)});
-  const Vitals& vitals = recording.vitals.emplace(vitals_of(page, here, recording));
-  if (recording.state == State::kFinished || recording.state == State::kRunning) return;
+  attempt.state = judge_state(page, events.alive, here || !attempt.facts.contains(fact::kHost));
+  if (attempt.state == State::kKilled && here && lives_without_lock(page, attempt.facts))
+    attempt.state = State::kRunning;
+  if (page.outcome == Outcome::kOpen && path_exists(attempt.dir / kSucceededFile))
+    attempt.state = State::kFinished;
+  attempt.replaced = page.outcome == Outcome::kReplaced;
+  attempt.lost_records = page.lost_records;
+  if (page.trouble[0] != '\0') attempt.warnings.push_back({.text = text_of(page.trouble)});
+  const Vitals& vitals = attempt.vitals.emplace(vitals_of(page, here, attempt));
+  if (attempt.state == State::kFinished || attempt.state == State::kRunning) return;
 
-  Failure failure{std::string(to_string(recording.state)), page.step, vitals.phase, {}};
-  if (recording.state == State::kFailed) {
+  Failure failure{std::string(to_string(attempt.state)), page.step, vitals.phase, {}};
+  if (attempt.state == State::kFailed) {
     failure.kind = text_of(page.failure_kind);
     failure.message = text_of(page.failure_message);
-  } else if (auto signal = read_signal(recording.dir)) {
-    recording.state = State::kKilled;
+  } else if (auto signal = read_signal(attempt.dir)) {
+    attempt.state = State::kKilled;
     failure.kind = to_string(State::kKilled);
     failure.signal = std::move(signal);
   }
-  recording.failure = std::move(failure);
+  attempt.failure = std::move(failure);
+}
+
+std::vector<Span> read_ring(const fs::path& attempt_dir, std::uint64_t written) {
+  constexpr std::size_t kStart = sizeof(StatusPage);
+  const File file(attempt_dir / kEventsFile, O_RDONLY);
+  std::vector<Span> ring(std::min<std::size_t>(
+      (std::max(file.size(), kStart) - kStart) / sizeof(Span), kRingCapacity));
+  file.read_at(kStart, ring.data(), ring.size() * sizeof(Span));
+  // Leave out the slots that a live writer has reused meanwhile, and the one it may be filling.
+  const auto header = read_header(file, kEventsMagic);
+  const std::uint64_t reached = std::max(header ? header->committed : 0, written);
+  const std::uint64_t oldest = reached < kRingCapacity ? 0 : reached - kRingCapacity + 1;
+  std::vector<Span> spans;
+  for (std::uint64_t n = oldest; n < written; ++n) {
+    if (n % kRingCapacity < ring.size()) spans.push_back(ring[n % kRingCapacity]);
+  }
+  return spans;
 }
 
 std::optional<Nanos> read_heartbeat(const fs::path& attempt_dir) {

@@ -9,10 +9,9 @@
 //                     /fetches          the batches that loader workers have made
 //                     /stall            the stacks when training last stood still
 //                     /signal           what ended the process, if its launcher saw that
-//                     /succeeded        it said no goodbye, but its launcher saw it end well
-//                     /capture          a request for a window
-//                     /capture-reply    what became of it
-//                     /spill.N          the operators of a window that is not saved yet
+//                     /succeeded        it did not close its recording, but its launcher saw it end
+//                     well /capture          a request for a window /capture-reply    what became
+//                     of it /spill.N          the operators of a window that is not saved yet
 //                     /window.N.json.gz the trace of a window
 #pragma once
 

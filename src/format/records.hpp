@@ -177,7 +177,7 @@ inline constexpr std::string_view kLoaderBatchSize = "loader.batch_size";
 // ---- The events file: a StatusPage, then a ring of Spans.
 
 enum class Outcome : std::uint32_t {
-  kOpen,  // No goodbye yet.
+  kOpen,  // The recording has not been closed.
   kFinished,
   kFailed,
   kReplaced,  // An automatic recording that gave way to the script's own Run.

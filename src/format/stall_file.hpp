@@ -1,7 +1,7 @@
 // The stall file, for its writer and its readers.
 #pragma once
 
-#include "format/recording.hpp"
+#include "format/attempt_status.hpp"
 
 namespace stepscope::format {
 

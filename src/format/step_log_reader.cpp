@@ -4,245 +4,81 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
-#include <limits>
+#include <utility>
 
 #include "base/text.hpp"
 #include "format/file_header.hpp"
 #include "format/layout.hpp"
-#include "format/step_clock.hpp"
+#include "format/log_record.hpp"
 
 namespace stepscope::format {
 namespace {
 
-using Payload = std::span<const Word>;
-
-template <typename T>
-constexpr std::size_t kWordsIn = sizeof(T) / sizeof(Word);
-
-template <typename T>
-T load(Payload words) {
-  T value;
-  std::memcpy(&value, words.data(), sizeof value);
-  return value;
-}
-
-// Makes `name` an index into recording.names, even if the record that defined it was lost.
-void ensure_name(Recording& recording, NameId name) {
-  for (std::size_t id = recording.names.size(); id <= name; ++id) {
-    recording.names.push_back(id < kBuiltinNames.size() ? std::string(kBuiltinNames.at(id))
-                                                        : fmt::format("(name {})", id));
+// Makes `name` an index into attempt.names, even if the record that defined it was lost.
+void ensure_name(AttemptStatus& attempt, NameId name) {
+  for (std::size_t id = attempt.names.size(); id <= name; ++id) {
+    attempt.names.push_back(id < kBuiltinNames.size() ? std::string(kBuiltinNames.at(id))
+                                                      : fmt::format("(name {})", id));
   }
 }
 
-// Turns records into a Recording. Each method returns false for a record that makes no sense.
-class Decoder {
- public:
-  explicit Decoder(Recording& recording) : recording_(recording) {}
+void index_late_record(const LogRecord& record, Word ordinal, StepLogIndex& log) {
+  if (log.step_count == 0 || ordinal < log.first.head.ordinal || ordinal > log.last.head.ordinal)
+    return;
+  log.longest_delay = std::max<std::size_t>(log.longest_delay, log.last.head.ordinal - ordinal);
+  const Kind kind = record.kind;
+  log.has_evidence |= kind == Kind::kUsage || kind == Kind::kKeptSpans || kind == Kind::kStack;
+  if (record.payload.size() == 1) return;
+  log.has_waits |= kind == Kind::kWaits;
+  log.has_metrics |= kind == Kind::kMetrics || kind == Kind::kFinalMetrics;
+  if (kind == Kind::kDevicePhases)
+    log.last_timed_by_device = std::max(log.last_timed_by_device.value_or(0), ordinal);
+}
 
-  void reserve(std::size_t log_bytes) {
-    constexpr std::size_t kShortStepBytes = 64;
-    recording_.steps.reserve(log_bytes / kShortStepBytes);
-    recording_.phase_times.reserve(log_bytes / sizeof(Word));
-    ordinals_.reserve(log_bytes / kShortStepBytes);
+// False for a step that is out of order.
+bool index_record(const LogRecord& record, StepLogIndex& log, AttemptStatus& attempt) {
+  ensure_name(attempt, record.highest_name);
+  if (record.kind == Kind::kStep) {
+    const auto head = load<StepHead>(record.payload);
+    if (log.step_count > 0 && head.ordinal <= log.last.head.ordinal) return false;
+    log.last = {head, record.duration_ns};
+    if (log.step_count++ == 0) log.first = log.last;
+  } else if (const auto ordinal = record.amended_step()) {
+    index_late_record(record, *ordinal, log);
+  } else if (record.kind == Kind::kName) {
+    attempt.names[record.tag()] = valid_utf8(record.text());
+  } else if (record.kind == Kind::kFact) {
+    const std::string_view text = record.text();
+    attempt.facts[std::string(text.substr(0, record.tag()))] = text.substr(record.tag());
+  } else if (record.kind == Kind::kNote) {
+    attempt.warnings.push_back({.text = std::string(record.text())});
+  } else if (record.kind == Kind::kWindow) {
+    log.windows.push_back(load<WindowRecord>(record.payload));
   }
+  return true;
+}
 
-  // Returns the number of words that held whole records.
-  std::size_t decode_all(Payload words) {
-    std::size_t at = 0;
-    while (at < words.size()) {
-      const auto header = load<RecordHeader>(words.subspan(at));
-      if (header.words >= words.size() - at) break;
-      const Payload payload = words.subspan(at + 1, header.words);
-      if (header.kind == Kind{} || header.checksum != checksum(header.kind, payload)) break;
-      if (!decode(header.kind, payload)) break;
-      at += 1 + payload.size();
-    }
-    return at;
+// Returns the number of words that held sound records.
+std::size_t index_records(std::span<const Word> words, StepLogIndex& log, AttemptStatus& attempt) {
+  std::span<const Word> rest = words;
+  while (true) {
+    const std::size_t sound = words.size() - rest.size();
+    const auto record = take_record(rest);
+    if (!record || !index_record(*record, log, attempt)) return sound;
   }
+}
 
-  // Groups the figures by step. Of several with one name, the last holds.
-  void finish() {
-    auto& figures = recording_.figures;
-    // Final metrics go first, so that they lose to the step's own.
-    figures.insert(figures.begin(), final_metrics_.begin(), final_metrics_.end());
-    if (!std::ranges::is_sorted(figures, {}, &Figure::step_index)) {
-      std::ranges::stable_sort(figures, {}, &Figure::step_index);
-    }
-    constexpr std::size_t kKinds = Figure::kKinds;
-    constexpr auto kNowhere = std::numeric_limits<std::uint32_t>::max();
-    std::vector<std::uint32_t> latest(recording_.names.size() * kKinds, kNowhere);
-    std::uint32_t kept = 0;
-    for (const Figure figure : figures) {
-      std::uint32_t& place = latest[figure.name * kKinds + static_cast<std::size_t>(figure.kind)];
-      if (place == kNowhere || figures[place].step_index != figure.step_index) {
-        place = kept++;
-        Step& step = recording_.steps[figure.step_index];
-        if (step.figure_count++ == 0) step.first_figure = place;
-      }
-      figures[place] = figure;
-    }
-    figures.resize(kept);
-    assign_clocks(recording_);
-  }
-
- private:
-  bool decode(Kind kind, Payload payload) {
-    switch (kind) {
-      case Kind::kName:
-      case Kind::kFact:
-      case Kind::kNote:
-      case Kind::kStack:
-        return decode_text(kind, payload);
-      case Kind::kStep:
-        return decode_step(payload);
-      case Kind::kWork:
-        return decode_late(Figure::Kind::kWork, payload, recording_.figures);
-      case Kind::kMetrics:
-        return decode_late(Figure::Kind::kMetric, payload, recording_.figures);
-      case Kind::kFinalMetrics:
-        return decode_late(Figure::Kind::kMetric, payload, final_metrics_);
-      case Kind::kDevicePhases:
-        return decode_late(Figure::Kind::kDevicePhase, payload, recording_.figures);
-      case Kind::kWindow:
-        if (payload.size() < kWordsIn<WindowRecord>) return false;
-        recording_.windows.push_back(load<WindowRecord>(payload));
-        return true;
-      case Kind::kWaits:
-        return decode_late(Figure::Kind::kWait, payload, recording_.figures);
-      case Kind::kDeviceWaits:
-        return decode_late(Figure::Kind::kDeviceWait, payload, recording_.figures);
-      case Kind::kBatchSize:
-        return decode_late(Figure::Kind::kBatchSize, payload, recording_.figures);
-      case Kind::kUsage:
-        if (payload.size() <= kWordsIn<Usage>) return false;
-        if (Evidence* kept = evidence_of(payload[0])) kept->usage = load<Usage>(payload.subspan(1));
-        return true;
-      case Kind::kKeptSpans:
-        return decode_spans(payload);
-    }
-    return true;  // A later stepscope knows more kinds.
-  }
-
-  bool decode_text(Kind kind, Payload payload) {
-    if (payload.empty()) return false;
-    const auto head = load<TextHead>(payload);
-    const Payload body = payload.subspan(1);
-    if (head.bytes > body.size_bytes()) return false;
-    const std::string_view text(reinterpret_cast<const char*>(body.data()), head.bytes);
-    if (kind == Kind::kName) {
-      if (!known_name(head.tag)) return false;
-      recording_.names[head.tag] = valid_utf8(text);
-    } else if (kind == Kind::kFact) {
-      if (head.tag > text.size()) return false;
-      recording_.facts[std::string(text.substr(0, head.tag))] = text.substr(head.tag);
-    } else if (kind == Kind::kNote) {
-      recording_.warnings.push_back({.text = std::string(text)});
-    } else if (Evidence* kept = evidence_of(head.tag)) {
-      const auto lines = split(text, '\n');
-      kept->stacks.push_back({std::string(lines.front()), {lines.begin() + 1, lines.end()}});
-    }
-    return true;
-  }
-
-  bool decode_spans(Payload payload) {
-    if (payload.empty()) return false;
-    Evidence* kept = evidence_of(payload[0]);
-    for (payload = payload.subspan(1); payload.size() >= kWordsIn<Span>;
-         payload = payload.subspan(kWordsIn<Span>)) {
-      const auto span = load<Span>(payload);
-      if (!known_name(span.time.name()) || !is_time_of_day(span.start_ns)) return false;
-      if (kept != nullptr) kept->spans.push_back(span);
-    }
-    return true;
-  }
-
-  // Nothing if the step's own record was lost.
-  std::optional<std::size_t> index_of(Word ordinal) const {
-    // Unless records were lost, a step's ordinal is its index.
-    if (ordinal < ordinals_.size() && ordinals_[ordinal] == ordinal) return ordinal;
-    const auto found = std::lower_bound(ordinals_.begin(), ordinals_.end(), ordinal);
-    if (found == ordinals_.end() || *found != ordinal) return std::nullopt;
-    return found - ordinals_.begin();
-  }
-
-  Evidence* evidence_of(Word ordinal) {
-    const auto index = index_of(ordinal);
-    return index ? &recording_.evidence[static_cast<std::uint32_t>(*index)] : nullptr;
-  }
-
-  bool decode_step(Payload payload) {
-    if (payload.size() < kWordsIn<StepHead>) return false;
-    const auto head = load<StepHead>(payload);
-    payload = payload.subspan(kWordsIn<StepHead>);
-    if (head.phase_count > payload.size()) return false;
-    if (!is_step_number(head.step) || !is_time_of_day(head.start_ns)) return false;
-    if (!ordinals_.empty() && head.ordinal <= ordinals_.back()) return false;
-
-    Step step{.step = head.step,
-              .start_ns = head.start_ns,
-              .duration_ns = 0,
-              .first_phase = static_cast<std::uint32_t>(recording_.phase_times.size()),
-              .first_figure = 0,
-              .phase_count = head.phase_count,
-              .figure_count = 0,
-              .flags = head.flags};
-    for (const Word word : payload.first(head.phase_count)) {
-      const PhaseTime time{word};
-      if (!known_name(time.name())) return false;
-      recording_.phase_times.push_back(time);
-      step.duration_ns += time.ns();
-      if (!is_time_of_day(step.duration_ns)) return false;
-    }
-    recording_.steps.push_back(step);
-    ordinals_.push_back(head.ordinal);
-    return decode_values(Figure::Kind::kWork, ordinals_.size() - 1,
-                         payload.subspan(head.phase_count), recording_.figures);
-  }
-
-  bool decode_late(Figure::Kind kind, Payload payload, std::vector<Figure>& figures) {
-    if (payload.empty()) return false;
-    const auto index = index_of(payload[0]);
-    return !index || decode_values(kind, *index, payload.subspan(1), figures);
-  }
-
-  bool decode_values(Figure::Kind kind, std::size_t step_index, Payload words,
-                     std::vector<Figure>& figures) {
-    for (; words.size() >= kWordsIn<Value>; words = words.subspan(kWordsIn<Value>)) {
-      const auto value = load<Value>(words);
-      const bool is_time = value.number >= 0 && value.number <= double{PhaseTime::kMaxNs};
-      const bool may_be_any = kind == Figure::Kind::kWork || kind == Figure::Kind::kMetric;
-      if (!known_name(value.name) || !(may_be_any || is_time)) return false;
-      figures.push_back({static_cast<std::uint32_t>(step_index), kind,
-                         static_cast<NameId>(value.name), value.number});
-    }
-    return words.empty();
-  }
-
-  bool known_name(Word name) {
-    if (name < recording_.names.size()) return true;
-    if (name >= kMaxNames) return false;
-    ensure_name(recording_, static_cast<NameId>(name));
-    return true;
-  }
-
-  Recording& recording_;
-  std::vector<std::uint32_t> ordinals_;
-  std::vector<Figure> final_metrics_;
-};
-
-// Reads instead of mapping: the writer shortens its last segment when it closes.
-void read_segment(const fs::path& path, Decoder& decoder, std::vector<Word>& words) {
+// Throws Error after it has added the part before any damage.
+void index_segment(const fs::path& path, StepLogIndex& log, AttemptStatus& attempt,
+                   std::vector<Word>& buffer) {
   const File file(path, O_RDONLY);
   const auto header = read_header(file, kStepLogMagic);
   if (!header) return;
   const std::size_t promised = std::max<std::size_t>(header->committed, sizeof *header);
-  words.resize((std::min(promised, file.size()) - sizeof *header) / sizeof(Word));
-  const std::size_t bytes = file.read_at(sizeof *header, words.data(), words.size() * sizeof(Word));
-  const std::size_t sound =
-      sizeof *header +
-      decoder.decode_all(Payload(words).first(bytes / sizeof(Word))) * sizeof(Word);
+  FileSnapshot segment(file, sizeof *header, (promised - sizeof *header) / sizeof(Word));
+  segment.truncate(index_records(segment.read(0, SIZE_MAX, buffer), log, attempt));
+  const std::size_t sound = sizeof *header + segment.size() * sizeof(Word);
+  log.segments.push_back(std::move(segment));
   if (sound < promised) {
     throw Error(fmt::format("{} is cut short or damaged after byte {} of {}", path.string(), sound,
                             promised));
@@ -278,78 +114,69 @@ bool is_full(const fs::path& segment) {
 
 }  // namespace
 
-void read_log_head(const fs::path& attempt_dir, Recording& recording) {
+void scan_log_head(AttemptStatus& attempt) {
   constexpr std::size_t kHeadBytes = 8192;
-  ensure_name(recording, kBuiltinNames.size() - 1);
+  ensure_name(attempt, kBuiltinNames.size() - 1);
   try {
-    const File file(numbered_path(attempt_dir, kSegmentPrefix, 0), O_RDONLY);
+    const File file(numbered_path(attempt.dir, kSegmentPrefix, 0), O_RDONLY);
     if (!read_header(file, kStepLogMagic)) return;
     std::vector<Word> words(kHeadBytes / sizeof(Word));
     words.resize(file.read_at(sizeof(FileHeader), words.data(), kHeadBytes) / sizeof(Word));
-    Recording head;
-    head.names = std::move(recording.names);
-    Decoder(head).decode_all(words);
-    recording.names = std::move(head.names);
-    recording.facts = std::move(head.facts);
+    AttemptStatus head;
+    head.names = std::move(attempt.names);
+    StepLogIndex unused;
+    index_records(words, unused, head);
+    attempt.names = std::move(head.names);
+    attempt.facts = std::move(head.facts);
   } catch (const NewerFormat&) {
     throw;
   } catch (const Error& error) {
-    recording.warnings.push_back({.kind = Warning::Kind::kUnreadable, .text = error.what()});
+    attempt.warnings.push_back({.kind = Warning::Kind::kUnreadable, .text = error.what()});
   }
 }
 
-void check_log_end(Recording& recording) {
-  if (!recording.vitals || recording.steps.empty() || recording.lost_records > 0) return;
-  const std::int64_t last = recording.steps.back().step;
-  const std::int64_t reached = recording.vitals->step;
+void check_log_end(const StepLogIndex& log, AttemptStatus& attempt) {
+  if (!attempt.vitals || log.step_count == 0 || attempt.lost_records > 0) return;
+  const std::int64_t last = log.last.head.step;
+  const std::int64_t reached = attempt.vitals->step;
   if (reached == last || reached == last + 1) return;
   // set_step() after the last step also changes the page's number, but not the start of its step.
-  const auto& pulse = recording.vitals->pulse;
-  const Step& step = recording.steps.back();
-  if (pulse && pulse->step_start_ns <= step.start_ns + step.duration_ns) return;
-  const auto segments = segments_in_use(recording.dir);
-  if (segments.empty() || is_living(recording.state) || !is_full(segments.back().path)) return;
-  recording.warnings.push_back({.kind = Warning::Kind::kMissingLastSegment,
-                                .file = segments.back().path,
-                                .count = reached - last,
-                                .step = last});
+  const auto& pulse = attempt.vitals->pulse;
+  if (pulse && pulse->step_start_ns <= log.last.head.start_ns + log.last.duration_ns) return;
+  const auto segments = segments_in_use(attempt.dir);
+  if (segments.empty() || is_living(attempt.state) || !is_full(segments.back().path)) return;
+  attempt.warnings.push_back({.kind = Warning::Kind::kMissingLastSegment,
+                              .file = segments.back().path,
+                              .count = reached - last,
+                              .step = last});
 }
 
-void read_step_log(const fs::path& attempt_dir, Recording& recording, int last_segments) {
-  ensure_name(recording, kBuiltinNames.size() - 1);
-  auto segments = segments_in_use(attempt_dir);
+StepLogIndex scan_step_log(AttemptStatus& attempt, int last_segments) {
+  ensure_name(attempt, kBuiltinNames.size() - 1);
+  auto segments = segments_in_use(attempt.dir);
   int expected = 0;
   if (std::ssize(segments) > last_segments) {
     segments.erase(segments.begin(), segments.end() - last_segments);
     expected = segments.front().number;
   }
-  std::size_t log_bytes = 0;
-  for (const auto& segment : segments) {
-    std::error_code error;
-    const auto bytes = fs::file_size(segment.path, error);
-    if (!error) log_bytes += bytes;
-  }
-  constexpr std::size_t kMostToReserve = std::size_t{1} << 30;
-  Decoder decoder(recording);
-  decoder.reserve(std::min(log_bytes, kMostToReserve));
-
-  std::vector<Word> words;
+  StepLogIndex log;
+  std::vector<Word> buffer;
   for (const auto& [number, path] : segments) {
     if (number != std::exchange(expected, number + 1)) {
-      recording.warnings.push_back({Warning::Kind::kMissingSegment, path});
+      attempt.warnings.push_back({Warning::Kind::kMissingSegment, path});
     }
     try {
-      read_segment(path, decoder, words);
+      index_segment(path, log, attempt, buffer);
     } catch (const NewerFormat&) {
       throw;
     } catch (const Error& error) {
       // The writer deletes its unused spare segment when it closes.
       if (!path_exists(path)) continue;
-      recording.warnings.push_back({Warning::Kind::kDamagedSegment, path, error.what()});
+      attempt.warnings.push_back({Warning::Kind::kDamagedSegment, path, error.what()});
     }
   }
-  if (segments.empty()) recording.warnings.push_back({Warning::Kind::kNoStepLog});
-  decoder.finish();
+  if (segments.empty()) attempt.warnings.push_back({Warning::Kind::kNoStepLog});
+  return log;
 }
 
 }  // namespace stepscope::format

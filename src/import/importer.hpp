@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <string_view>
+#include <vector>
 
 #include "base/files.hpp"
 #include "model/event_sink.hpp"
@@ -39,6 +40,17 @@ struct Importer {
   // files alike. Throws Error, possibly after some events.
   model::SourceInfo (*read)(const fs::path& path, model::EventSink& sink,
                             const ReadOptions& options);
+};
+
+struct Recording;
+
+// The importer of a format that logs every step of a job, in a folder for each rank. Digests take
+// several passes over steps, so it returns them as streams instead of delivering them once.
+struct RankImporter {
+  bool (*recognises)(const fs::path& rank_dir);
+
+  // The rank's attempts, oldest first, in memory that does not grow with their steps. Throws Error.
+  std::vector<Recording> (*open)(const fs::path& rank_dir);
 };
 
 }  // namespace stepscope

@@ -7,6 +7,7 @@
 #include "base/input_file.hpp"
 #include "import/chrome/chrome_importer.hpp"
 #include "import/other_formats.hpp"
+#include "import/run/run_reader.hpp"
 
 namespace stepscope {
 namespace {
@@ -14,6 +15,10 @@ namespace {
 // Chrome stays last: a long header can hide its keys, so it also gets the files that none claims.
 constexpr std::array kImporters = {
     kChromeImporter,
+};
+
+constexpr std::array kRankImporters = {
+    kRunImporter,
 };
 
 std::string head_of(const fs::path& path) {
@@ -45,6 +50,19 @@ const Importer& pick_importer(const fs::path& path, Importers importers) {
   if (const Importer* importer = find_importer(importers, head)) return *importer;
   refuse_other_format(path, head);
   return importers.back();
+}
+
+bool is_rank_folder(const fs::path& folder) {
+  return std::ranges::any_of(kRankImporters,
+                             [&](const RankImporter& each) { return each.recognises(folder); });
+}
+
+std::vector<Recording> import_rank(const fs::path& rank_dir) {
+  for (const RankImporter& importer : kRankImporters) {
+    if (!importer.recognises(rank_dir)) continue;
+    if (auto attempts = importer.open(rank_dir); !attempts.empty()) return attempts;
+  }
+  throw Error(rank_dir.string() + " was emptied while it was being read");
 }
 
 }  // namespace stepscope

@@ -1,7 +1,8 @@
-// Picks the importer for a file by its content.
+// Picks the importer for a file or for a rank's folder by its content.
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "import/importer.hpp"
 
@@ -24,5 +25,10 @@ inline model::SourceInfo import_file(const fs::path& path, model::EventSink& sin
                                      Importers importers = all_importers()) {
   return pick_importer(path, importers).read(path, sink, options);
 }
+
+bool is_rank_folder(const fs::path& folder);
+
+// The attempts in a rank's folder, oldest first; at least one. Throws Error.
+std::vector<Recording> import_rank(const fs::path& rank_dir);
 
 }  // namespace stepscope

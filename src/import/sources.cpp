@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "format/file_header.hpp"
 #include "import/other_formats.hpp"
+#include "import/registry.hpp"
 #include "import/trace_search.hpp"
 
 namespace stepscope {
@@ -20,14 +21,10 @@ constexpr std::string_view kExpected =
     "Expected a run directory, with folders such as rank0/attempt0, as `stepscope run -o DIR "
     "COMMAND` records it, or traces of torch.profiler (.json or .json.gz), or a folder of them.";
 
-bool has_attempts(const fs::path& folder) {
-  return !format::list_numbered(folder, format::kAttemptPrefix).empty();
-}
-
 std::vector<format::NumberedPath> ranks_in(const fs::path& run) {
   auto ranks = format::list_numbered(run, format::kRankPrefix);
   std::erase_if(ranks, [](const format::NumberedPath& rank) {
-    return rank.number > format::kMaxRanks || !has_attempts(rank.path);
+    return rank.number > format::kMaxRanks || !is_rank_folder(rank.path);
   });
   return ranks;
 }
@@ -81,7 +78,7 @@ std::vector<format::NumberedPath> resolve(fs::path& path) {
   check_marker(path);
   if (auto ranks = ranks_in(path); !ranks.empty()) return ranks;
   if (const auto rank = format::path_number(path, format::kRankPrefix);
-      rank && has_attempts(path)) {
+      rank && is_rank_folder(path)) {
     return {{*rank, path}};
   }
   if (format::path_number(path, format::kAttemptPrefix) &&

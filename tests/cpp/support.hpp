@@ -10,7 +10,7 @@
 #include "analysis/report/report.hpp"
 #include "base/output.hpp"
 #include "capture/session/session.hpp"
-#include "format/reader.hpp"
+#include "import/registry.hpp"
 #include "output/words/findings.hpp"
 #include "output/words/verdict.hpp"
 #include "output/words/warnings.hpp"
@@ -40,7 +40,7 @@ class TempDir {
   }
 
   const fs::path& path() const { return path_; }
-  Recording recording() const { return read_rank(path_ / "rank0", WithSpans::kYes).at(0); }
+  Recording recording() const { return import_rank(path_ / "rank0").at(0); }
   Report report() const { return analyse(find_sources({path_}), Detail::kSteps); }
 
  private:
@@ -59,11 +59,17 @@ inline FindingWords first_finding(const Report& report) {
   return describe(report.findings.at(0), report);
 }
 
+template <typename Event>
+std::vector<Event> all_of(const model::Stream<Event>& stream) {
+  std::vector<Event> events;
+  for (const Event& event : stream) events.push_back(event);
+  return events;
+}
+
 inline PhaseMap phases_of(const Recording& recording, std::size_t step) {
   PhaseMap phases;
-  for (const auto time : recording.phases_of(recording.steps.at(step))) {
-    phases[recording.names[time.name()]] += time.ns();
-  }
+  const std::vector<Step> steps = all_of(recording.steps);
+  for (const auto& phase : steps.at(step).phases) phases[recording.names[phase.name]] += phase.ns;
   return phases;
 }
 

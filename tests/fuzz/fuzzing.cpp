@@ -5,8 +5,9 @@
 
 #include "base/log.hpp"
 #include "import/chrome/json_repair.hpp"
-#include "output/export/export.hpp"
-#include "output/html/pages.hpp"
+#include "output/export/csv_export.hpp"
+#include "output/export/trace_export.hpp"
+#include "output/html/report_page.hpp"
 #include "output/json/json_report.hpp"
 #include "output/text/text_report.hpp"
 
@@ -27,7 +28,7 @@ void write_reports(const Report& report) {
 void write_exports(const Report& report) {
   std::vector<StepRange> ranges(1);
   // The command refuses a range without a step.
-  const std::vector<Step>& steps = report.recordings.front().back().steps;
+  const model::Steps& steps = report.recordings.front().back().steps;
   if (!steps.empty() && ranges.front().contains(steps.back().step)) {
     ranges.push_back({.start = steps.back().step});
   }
@@ -70,7 +71,7 @@ void write_bytes(const fs::path& path, std::string_view bytes) {
 
 void report_in_every_form(const fs::path& folder) {
   try {
-    const Report report = analyse(find_sources({folder}), Detail::kSpans, {.threads = 1});
+    const Report report = analyse(find_sources({folder}), Detail::kSteps, {.threads = 1});
     if (report.missing_ranks.size() > kMostMissingRanks) return;
     write_reports(report);
     write_exports(report);

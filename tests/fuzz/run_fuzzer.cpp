@@ -15,7 +15,7 @@
 #include "format/layout.hpp"
 #include "format/records.hpp"
 #include "fuzzing.hpp"
-#include "output/html/pages.hpp"
+#include "output/html/diff_page.hpp"
 #include "output/json/diff_json.hpp"
 #include "output/json/status_json.hpp"
 #include "output/text/diff_text.hpp"

@@ -23,7 +23,7 @@ std::string shared_work(const DiffSide& a, const DiffSide& b) {
     const std::string& name = entry.first;
     if (!chosen.empty() && chosen != kBuiltinNames[kSamples] && name != "tokens") continue;
     if (name == kBuiltinNames[kSamples] && !chosen.empty()) continue;
-    if (!a.step_times(name).empty() && !b.step_times(name).empty()) chosen = name;
+    if (a.has_work(name) && b.has_work(name)) chosen = name;
   }
   return chosen;
 }

@@ -8,6 +8,8 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
+#include <vector>
 
 #include "analysis/findings/finding.hpp"
 #include "base/arithmetic.hpp"
@@ -27,29 +29,12 @@ double mean_of(std::span<const double> values) {
   return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
 }
 
-double log_median(const StepTimes& times) { return std::log(median_of(times)); }
-double log_mean(const StepTimes& times) { return std::log(mean_of(times)); }
+double log_median(const StepTimes& times) { return std::log(times.median); }
+double log_mean(const StepTimes& times) { return std::log(times.mean); }
+double wander_of(const StepTimes& times) { return times.wander; }
 
 // Other work only ever slows a step, so the fastest tenth are the least disturbed.
-double log_fast(const StepTimes& times) {
-  StepTimes sorted = times;
-  std::ranges::sort(sorted);
-  return std::log(sorted[sorted.size() / 10]);
-}
-
-// How far the level wanders within a run: a robust standard deviation of its eighths' medians.
-double wander_of(const StepTimes& times) {
-  const auto size = std::ssize(times);
-  const auto parts = std::min<std::ptrdiff_t>(size, 8);
-  std::vector<double> levels;
-  for (std::ptrdiff_t part = 0; part < parts; ++part) {
-    levels.push_back(log_median(
-        {times.begin() + size * part / parts, times.begin() + size * (part + 1) / parts}));
-  }
-  const double middle = median_of(levels);
-  for (double& level : levels) level = std::abs(level - middle);
-  return 1.4826 * median_of(levels);
-}
+double log_fast(const StepTimes& times) { return std::log(times.fast); }
 
 std::vector<double> each_run(std::span<const StepTimes> runs, double (*figure)(const StepTimes&)) {
   std::vector<double> figures;
@@ -66,7 +51,9 @@ double squared_deviations(std::span<const StepTimes> runs) {
 }
 
 double margin_of(std::span<const StepTimes> a, std::span<const StepTimes> b) {
-  const auto is_short = [](const StepTimes& run) { return std::ssize(run) < kStepsToJudge; };
+  const auto is_short = [](const StepTimes& run) {
+    return std::cmp_less(run.count, kStepsToJudge);
+  };
   const bool any_short = std::ranges::any_of(a, is_short) || std::ranges::any_of(b, is_short);
   const auto runs_a = static_cast<double>(a.size());
   const auto runs_b = static_cast<double>(b.size());
@@ -105,7 +92,7 @@ std::string_view to_string(Verdict verdict) {
 TimeChange judge_times(std::span<const StepTimes> a, std::span<const StepTimes> b,
                        bool work_changed, const CpuUse& cpu_a, const CpuUse& cpu_b) {
   const auto typical_step = [](std::span<const StepTimes> runs) {
-    return median_of(each_run(runs, [](const StepTimes& times) { return median_of(times); }));
+    return median_of(each_run(runs, [](const StepTimes& times) { return times.median; }));
   };
   TimeChange result{Verdict::kSame, typical_step(a), typical_step(b)};
   if (std::ranges::equal(a, b)) return result;  // one recording, named twice

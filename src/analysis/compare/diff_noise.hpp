@@ -3,8 +3,8 @@
 
 #include <span>
 #include <string_view>
-#include <vector>
 
+#include "analysis/compare/step_times.hpp"
 #include "analysis/digest/cpu_use.hpp"
 
 namespace stepscope {
@@ -21,9 +21,6 @@ struct TimeChange {
   double low = 0;
   double high = 0;
 };
-
-// One run's step times in order: at least one, and all above 0.
-using StepTimes = std::vector<double>;
 
 // `work_changed` says that something which noise leaves alone differs, such as operator counts.
 // Then steps whose times cannot be told apart are not called the same. `cpu_a` and `cpu_b`

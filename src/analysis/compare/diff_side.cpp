@@ -15,44 +15,10 @@ double steps_in(const RankDigest& rank, std::int64_t marked) {
   return static_cast<double>(marked > 0 ? marked : std::ssize(rank.windows));
 }
 
-// By name: the phases whose time comes in bursts, which a median would not see. They are the
-// wait for a loader, and those that most steps do not have.
-std::vector<bool> find_bursty_phases(const Recording& recording, std::span<const Step> steps) {
-  std::vector<std::size_t> counts(recording.names.size());
-  for (const Step& step : steps)
-    recording.for_each_timed_phase(step, [&](NameId name, Nanos /*ns*/) { ++counts[name]; });
-  std::vector<bool> bursty(counts.size());
-  for (std::size_t id = 0; id < counts.size(); ++id)
-    bursty[id] = id == kData || 2 * counts[id] <= steps.size();
-  return bursty;
-}
-
-// With `spreads`, every step has an even share of the bursty phases in place of its own.
-void add_step_times(const Recording& recording, StepParts parts, std::string_view work,
-                    bool spreads, StepTimes& times) {
-  const auto bursty = spreads ? find_bursty_phases(recording, parts.later)
-                              : std::vector<bool>(recording.names.size());
-  const auto first = std::ssize(times);
-  double bursts_ns = 0;
-  double all_work = 0;
-  for (const Step& step : parts.later) {
-    if ((step.flags & parts.unsteady_flags) != 0 || step.clock == Clock::kPending) continue;
-    double amount = work.empty() ? 1 : 0;
-    for (const Figure& figure : recording.figures_of(step)) {
-      if (figure.kind == Figure::Kind::kWork && recording.names[figure.name] == work)
-        amount = figure.number;
-    }
-    const Nanos step_ns = recording.time_of(step);
-    if (!std::isfinite(amount) || amount <= 0 || step_ns <= 0) continue;
-    Nanos burst_ns = 0;
-    recording.for_each_timed_phase(
-        step, [&](NameId name, Nanos ns) { burst_ns += bursty[name] ? ns : 0; });
-    times.push_back(static_cast<double>(step_ns - burst_ns) / amount);
-    bursts_ns += static_cast<double>(burst_ns);
-    all_work += amount;
-  }
-  std::for_each(times.begin() + first, times.end(),
-                [&](double& time) { time += bursts_ns / all_work; });
+StepChoice steps_to_compare(const RankDigest& rank, std::string_view work) {
+  return {.work = work,
+          .only_steady = rank.has_step_log && rank.steady.step_count > 0,
+          .spread_bursts = rank.has_step_log};
 }
 
 // These differ between any two starts of a job.
@@ -91,13 +57,9 @@ DiffSide::DiffSide(const fs::path& path, const DigestOptions& options) {
                              : ""));
     }
     step_count_ += steps_in(*slowest, own.timed.count);
-    summary_.step_count += own.step_count;
-    summary_.timed.count += own.timed.count;
-    summary_.profiled_count += own.profiled_count;
-    for (const auto& [name, ns] : own.timed.phases) summary_.timed.phases.add(name, ns);
-    for (const auto& [name, amount] : own.timed.work) summary_.timed.work.add(name, amount);
+    summary_.merge(own);
 
-    // Only that rank's steps are needed, and a long run's take much memory.
+    // Only that rank's steps are needed.
     const auto index = static_cast<std::size_t>(slowest - report.ranks.data());
     std::swap(report.recordings.front(), report.recordings[index]);
     report.recordings.resize(1);
@@ -112,19 +74,27 @@ std::vector<StepTimes> DiffSide::step_times(std::string_view work) const {
     const RankDigest& rank = reports_[i].ranks[slowest_[i]];
     const std::vector<Recording>& attempts = reports_[i].recordings.front();
     if (rank.all.step_count == 0) {
-      runs.push_back({static_cast<double>(rank.all.duration_ns) / steps_in(rank, 0)});
+      const double trace_ns = static_cast<double>(rank.all.duration_ns) / steps_in(rank, 0);
+      runs.push_back(step_times_of({&trace_ns, 1}));
       continue;
     }
-    const bool takes_all = !rank.has_step_log || rank.steady.step_count == 0;
-    for (const Recording& attempt : attempts) {
-      if (!rank.has_step_log || &attempt == attempts.data()) runs.emplace_back();
-      add_step_times(attempt,
-                     takes_all ? StepParts{{}, attempt.steps} : part_steps(attempt, attempts), work,
-                     rank.has_step_log, runs.back());
+    const std::size_t attempts_in_run = rank.has_step_log ? attempts.size() : 1;
+    for (std::size_t first = 0; first < attempts.size(); first += attempts_in_run) {
+      const auto run = std::span(attempts).subspan(first, attempts_in_run);
+      if (const auto times = measure_steps(run, steps_to_compare(rank, work)))
+        runs.push_back(*times);
     }
   }
-  std::erase(runs, StepTimes{});
   return runs;
+}
+
+bool DiffSide::has_work(std::string_view work) const {
+  if (summary_.timed.work.of(work) <= 0) return false;
+  for (std::size_t i = 0; i < reports_.size(); ++i) {
+    const StepChoice choice = steps_to_compare(reports_[i].ranks[slowest_[i]], work);
+    if (has_chosen_step(reports_[i].recordings.front(), choice)) return true;
+  }
+  return false;
 }
 
 CpuUse DiffSide::cpu_per_step() const {

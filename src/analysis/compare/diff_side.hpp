@@ -29,6 +29,9 @@ class DiffSide {
   // Each start of a job that was traced counts as a run.
   std::vector<StepTimes> step_times(std::string_view work) const;
 
+  // Whether any of those steps has some of this kind of work.
+  bool has_work(std::string_view work) const;
+
   bool has_steps() const { return summary_.step_count > 0; }
 
   // Of the same steps, of all runs together. Without step marks, a whole trace counts as one.

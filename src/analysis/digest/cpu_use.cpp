@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-
-#include "format/file_header.hpp"
+#include <iterator>
+#include <utility>
 
 namespace stepscope {
 
@@ -26,51 +26,29 @@ double own_change_ns(const CpuUse& before, const CpuUse& after) {
   return std::max(change - explained, 0.0);
 }
 
-CpuHistory::CpuHistory(const Recording& recording) {
-  if (recording.dir.empty()) return;
-  // A step ends with one sample at most, and a live job goes on while its files are read.
-  constexpr std::size_t kSpareSamples = 1024;
-  try {
-    samples_ = format::read_cpu_samples(recording.dir, recording.steps.size() + kSpareSamples);
-  } catch (const format::NewerFormat&) {
-    throw;
-  } catch (const Error&) {
-    samples_.clear();  // The steps are then judged as on a quiet machine.
+void CpuHistory::advance_to(const model::StepInterval& step) {
+  step_end_ns_ = step.end_ns();
+  for (; next_ != std::default_sentinel && current_.sample.time_ns < step_end_ns_; ++next_) {
+    const Nanos since = current_.sample.time_ns;
+    const Nanos length_ns = since > 0 ? next_->time_ns - since : 0;
+    previous_ = std::exchange(current_, {*next_, static_cast<double>(length_ns)});
   }
-}
-
-std::size_t CpuHistory::covering(const Step& step) const {
-  if (samples_.empty()) return 0;
-  const auto sample = std::ranges::lower_bound(samples_, step.start_ns + step.duration_ns, {},
-                                               &format::CpuSample::time_ns);
-  return std::min(static_cast<std::size_t>(sample - samples_.begin()), samples_.size() - 1);
-}
-
-double CpuHistory::covered_ns(std::size_t index) const {
-  return static_cast<double>(samples_[index].time_ns - samples_[index - 1].time_ns);
-}
-
-CpuUse CpuHistory::of(const Step& step) const {
-  CpuUse use{.wall_ns = static_cast<double>(step.duration_ns)};
-  const std::size_t index = covering(step);
-  if (index == 0) return use;
-  const auto part_of = [&](std::uint32_t micros) {
-    return use.wall_ns * std::min(1e3 * micros / covered_ns(index), 1.0);
+  use_ = {.wall_ns = static_cast<double>(step.duration_ns)};
+  if (current_.length_ns == 0) return;
+  const auto part_of = [&](Nanos ns) {
+    return use_.wall_ns * std::min(static_cast<double>(ns) / current_.length_ns, 1.0);
   };
-  use.core_wait_ns = part_of(samples_[index].core_wait_us);
-  use.cpu_ns = std::min(part_of(samples_[index].cpu_us), use.net_ns());
-  return use;
+  use_.core_wait_ns = part_of(current_.sample.core_wait_ns);
+  use_.cpu_ns = std::min(part_of(current_.sample.cpu_ns), use_.net_ns());
 }
 
-double CpuHistory::core_wait_of_slow(const Step& step) const {
-  const CpuUse even = of(step);
-  const std::size_t index = covering(step);
-  if (index < 2 || samples_[index].time_ns != step.start_ns + step.duration_ns)
-    return even.core_wait_ns;
-  const double earlier_rate = 1e3 * samples_[index - 1].core_wait_us / covered_ns(index - 1);
-  const double rest_ns =
-      1e3 * samples_[index].core_wait_us - earlier_rate * (covered_ns(index) - even.wall_ns);
-  return std::clamp(rest_ns, even.core_wait_ns, even.wall_ns);
+double CpuHistory::core_wait_if_slow() const {
+  if (previous_.length_ns == 0 || current_.sample.time_ns != step_end_ns_) return use_.core_wait_ns;
+  const double earlier_rate =
+      static_cast<double>(previous_.sample.core_wait_ns) / previous_.length_ns;
+  const double rest_ns = static_cast<double>(current_.sample.core_wait_ns) -
+                         earlier_rate * (current_.length_ns - use_.wall_ns);
+  return std::clamp(rest_ns, use_.core_wait_ns, use_.wall_ns);
 }
 
 }  // namespace stepscope

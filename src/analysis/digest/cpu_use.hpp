@@ -1,10 +1,7 @@
 // Tells a busy machine from a slow job, by the time that the training thread waited for a core.
 #pragma once
 
-#include <vector>
-
-#include "format/cpu_file.hpp"
-#include "format/recording.hpp"
+#include "import/run/recording.hpp"
 
 namespace stepscope {
 
@@ -30,24 +27,32 @@ struct CpuUse {
 // How much longer `after` took than `before`, without what the machine's load can explain.
 double own_change_ns(const CpuUse& before, const CpuUse& after);
 
-// An attempt's CPU samples. Each is spread evenly over the time since the one before.
+// Reads an attempt's CPU samples alongside its steps. Each sample is spread evenly over the time
+// since the one before. Steps after the last sample are taken to be like those before it.
 class CpuHistory {
  public:
-  explicit CpuHistory(const Recording& recording);
+  explicit CpuHistory(const Recording& recording) : next_(recording.cpu.begin()) {}
 
-  // Steps after the last sample are taken to be like those before it.
-  CpuUse of(const Step& step) const;
+  // Takes the steps in order. The two methods below are about the latest.
+  void advance_to(const model::StepInterval& step);
 
-  // For a slow step. Its sample may also cover earlier steps, which are taken to have waited at the
-  // rate of the sample before; the rest is this step's.
-  double core_wait_of_slow(const Step& step) const;
+  CpuUse use() const { return use_; }
+
+  // A slow step's sample may also cover earlier steps. Those are taken to have waited at the rate
+  // of the sample before, and the rest of the wait is the slow step's.
+  double core_wait_if_slow() const;
 
  private:
-  // The index of the sample that covers the step, which is never the first; 0 if there is none.
-  std::size_t covering(const Step& step) const;
-  double covered_ns(std::size_t index) const;
+  struct Period {
+    model::CpuSample sample;
+    double length_ns = 0;  // since the sample before; 0 for the first
+  };
 
-  std::vector<format::CpuSample> samples_;
+  model::Stream<model::CpuSample>::Iterator next_;
+  Period previous_;
+  Period current_;
+  Nanos step_end_ns_ = 0;
+  CpuUse use_;
 };
 
 }  // namespace stepscope

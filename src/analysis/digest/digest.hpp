@@ -5,87 +5,19 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "analysis/digest/loader_digest.hpp"
 #include "analysis/digest/memory_digest.hpp"
+#include "analysis/digest/out_of_memory.hpp"
 #include "analysis/digest/restart_loss.hpp"
+#include "analysis/digest/startup_times.hpp"
 #include "analysis/digest/step_history.hpp"
-#include "format/recording.hpp"
+#include "analysis/digest/summary.hpp"
+#include "analysis/digest/window_digest.hpp"
+#include "import/run/recording.hpp"
 
 namespace stepscope {
-
-// Sums by name, in the order in which the names first came.
-template <typename Number>
-class Totals : public std::vector<std::pair<std::string, Number>> {
- public:
-  void add(std::string_view name, Number amount) {
-    for (auto& [known, total] : *this) {
-      if (known != name) continue;
-      total += amount;
-      return;
-    }
-    this->emplace_back(name, amount);
-  }
-
-  Number of(std::string_view name) const {
-    for (const auto& [known, total] : *this) {
-      if (known == name) return total;
-    }
-    return 0;
-  }
-
-  Number sum() const {
-    Number all = 0;
-    for (const auto& entry : *this) all += entry.second;
-    return all;
-  }
-
-  // A name's part of the sum, from 0 to 1.
-  double share(std::string_view name) const {
-    const Number all = sum();
-    return all > 0 ? static_cast<double>(of(name)) / static_cast<double>(all) : 0;
-  }
-};
-
-struct StepTime {
-  Nanos median_ns;
-  Nanos mean_ns;
-  Nanos p99_ns;
-  Nanos max_ns;
-};
-
-// Steps by their own clocks, without the pending ones. Speed and costs are told from these.
-struct TimedSteps {
-  Clock clock = Clock::kHost;  // of most
-  std::int64_t count = 0;
-  Nanos ns = 0;
-  Totals<Nanos> phases;
-  Totals<double> work;
-
-  Nanos per_step(Nanos total_ns) const { return total_ns / std::max<std::int64_t>(count, 1); }
-};
-
-// Some of a rank's steps.
-struct Summary {
-  std::int64_t step_count = 0;
-  std::int64_t profiled_count = 0;
-  Nanos duration_ns = 0;        // on the host
-  Totals<Nanos> phases;         // on the host
-  Totals<Nanos> device_phases;  // of the steps that have them
-  TimedSteps timed;
-  std::optional<StepTime> step_time;  // of the timed steps
-
-  bool by_device() const { return timed.clock == Clock::kDevice; }
-
-  // Timed steps in which a loader was started, and their wait for data.
-  std::int64_t epoch_starts = 0;
-  Nanos epoch_start_data_ns = 0;
-
-  // Per second: "steps", then each kind of work.
-  Totals<double> rates() const;
-};
 
 struct AttemptDigest {
   int attempt;
@@ -93,8 +25,7 @@ struct AttemptDigest {
   std::optional<Failure> failure;
   std::optional<std::int64_t> first_step;
   std::optional<std::int64_t> last_step;
-  std::optional<Nanos>
-      startup_ns;  // from the process's start, or its attempt before, to the first step
+  std::optional<Nanos> startup_ns;  // see StartupTimes
   Facts facts;
   std::optional<OutOfMemory> out_of_memory = {};
   fs::path dir = {};
@@ -106,22 +37,6 @@ struct AttemptDigest {
   Summary all = {};
   Summary steady = {};
 };
-
-// A run's window, or a trace file, which does not say all of this.
-struct WindowDigest {
-  int attempt = 0;
-  std::string stage = "train";
-  std::optional<std::int64_t> first_step;
-  std::optional<std::int64_t> last_step;
-  bool complete = false;
-  std::optional<std::string> engine;
-  std::optional<Nanos> pause_ns;
-  std::optional<std::uint64_t> dropped_events;
-  fs::path trace = {};                // empty while there is none
-  std::optional<Nanos> base_ns = {};  // of the trace's times; empty unless it could be read
-};
-
-struct TraceDigest;
 
 // One rank's part in one training.
 struct RankDigest {
@@ -157,23 +72,10 @@ inline Nanos median_step(const RankDigest& rank) {
   return summary.step_time ? summary.step_time->median_ns : summary.timed.ns;
 }
 
-// Adds an attempt's windows, without their traces.
-void add_windows(RankDigest& rank, const Recording& recording);
-
-void add_window_trace(RankDigest& rank, WindowDigest& window, TraceDigest trace);
-
-// How an attempt's steps divide. Both parts are empty if it only validates, beside one that trains.
-struct StepParts {
-  std::span<const Step> warmup;
-  std::span<const Step> later;
-  std::uint8_t unsteady_flags = 0;  // A later step is steady unless it has one of these.
-};
-StepParts part_steps(const Recording& recording, std::span<const Recording> attempts);
-
-// `recordings` must not be empty. `earlier` are the rank's attempts in the trainings before.
+// `recordings` are the attempts of one training, and must not be empty. `startups` has seen the
+// rank's attempts in the trainings before.
 RankDigest digest_rank(int rank, std::string source, std::span<const Recording> recordings,
-                       std::span<const Recording> earlier = {});
-
-Summary summarise_all(std::span<const Recording> recordings);
+                       StartupTimes& startups);
+RankDigest digest_rank(int rank, std::string source, std::span<const Recording> recordings);
 
 }  // namespace stepscope

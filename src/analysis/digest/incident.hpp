@@ -2,12 +2,11 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "analysis/digest/cpu_use.hpp"
-#include "analysis/digest/step_costs.hpp"
+#include "model/steps.hpp"
 
 namespace stepscope {
 
@@ -40,7 +39,7 @@ struct Incident {
   bool by_device = false;   // The times are the device's.
 
   // The evidence, as far as it was kept.
-  std::optional<format::Usage> usage;
+  std::optional<model::ThreadUsage> usage;
   std::vector<std::string> stack;  // the innermost frame last
   std::vector<Event> events;       // by their start
 
@@ -60,12 +59,7 @@ struct SlowStep {
   Incident incident;
   Standing standing = Standing::kIncident;
   bool may_hide_wait = false;
-  std::size_t place = 0;  // in its StepCosts
+  std::size_t index = 0;  // among its attempt's steps
 };
-
-std::vector<SlowStep> find_slow_steps(const StepCosts& costs, const CpuHistory& cpu);
-
-// Adds what the recorder kept of it.
-void add_evidence(SlowStep& slow, const StepCosts& costs);
 
 }  // namespace stepscope

@@ -2,71 +2,71 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 namespace stepscope {
-namespace {
 
-// Evaluation has a loader of its own.
-bool evaluates(const Recording& recording, const Step& step) {
-  return std::ranges::count(recording.phases_of(step), kEval, &format::PhaseTime::name) > 0;
+void LoaderSums::FetchSums::add(const model::Fetch& fetch) {
+  count += 1;
+  samples += fetch.samples;
+  ns += static_cast<double>(fetch.duration_ns);
+  cpu_ns += static_cast<double>(fetch.cpu_ns);
 }
 
-struct FetchSums {
-  void add(const format::Fetch& fetch) {
-    count += 1;
-    samples += fetch.samples;
-    ns += static_cast<double>(fetch.duration_ns);
-    cpu_ns += 1e3 * fetch.cpu_us;
+LoaderSums::LoaderSums(const Recording& recording)
+    : workers_(recording.facts.number(format::fact::kLoaderWorkers).value_or(0)),
+      next_fetch_(recording.fetches.begin()) {}
+
+void LoaderSums::add(const Step& step) {
+  // Fetches are stored as they end, so one may have begun in a much earlier step.
+  constexpr std::size_t kMostPeriods = 1 << 16;
+  if (workers_ <= 0) return;
+  if (!first_step_ns_) first_step_ns_ = step.start_ns;
+  // Evaluation has a loader of its own.
+  if (std::ranges::count(step.phases, kEval, &model::PhaseTotal::name) > 0) return;
+  if (!training_.empty() && training_.back().end_ns == step.start_ns) {
+    training_.back().end_ns = step.end_ns();
+  } else {
+    training_.push_back({step.start_ns, step.end_ns()});
+    if (training_.size() > kMostPeriods) training_.pop_front();
   }
+  add_fetches_before(step.end_ns());
+  if (step.clock == Clock::kPending) return;
+  steps_ += 1;
+  steps_ns_ += static_cast<double>(step.time_ns);
+  for (const auto& [name, amount] : step.work) {
+    if (name == kSamples) samples_ += amount;
+  }
+}
 
-  double count = 0;
-  double samples = 0;
-  double ns = 0;
-  double cpu_ns = 0;
-};
-
-}  // namespace
-
-std::optional<LoaderDigest> digest_loader(const Recording& recording,
-                                          std::span<const Step> steady) {
-  const std::int64_t workers = recording.facts.number(format::fact::kLoaderWorkers).value_or(0);
-  if (workers <= 0 || steady.empty() || recording.fetches.empty()) return std::nullopt;
-  double steps = 0;
-  double duration_ns = 0;
-  double samples = 0;
-  for (const Step& step : steady) {
-    if (evaluates(recording, step) || step.clock == Clock::kPending) continue;
-    steps += 1;
-    duration_ns += static_cast<double>(recording.time_of(step));
-    for (const Figure& figure : recording.figures_of(step)) {
-      if (figure.kind == Figure::Kind::kWork && figure.name == kSamples) samples += figure.number;
+void LoaderSums::add_fetches_before(Nanos time_ns) {
+  for (; next_fetch_ != std::default_sentinel && next_fetch_->start_ns < time_ns; ++next_fetch_) {
+    const model::Fetch& fetch = *next_fetch_;
+    const auto period = std::ranges::upper_bound(training_, fetch.start_ns, {}, &Period::end_ns);
+    if (fetch.start_ns < first_step_ns_) {
+      before_.add(fetch);
+    } else if (period != training_.end() && period->start_ns <= fetch.start_ns) {
+      within_.add(fetch);
     }
   }
-  FetchSums within;
-  FetchSums before;
-  for (const format::Fetch& fetch : recording.fetches) {
-    const auto next = std::ranges::upper_bound(steady, fetch.start_ns, {}, &Step::start_ns);
-    if (next == steady.begin()) {
-      before.add(fetch);
-      continue;
-    }
-    const Step& step = *(next - 1);
-    if (fetch.start_ns < step.start_ns + step.duration_ns && !evaluates(recording, step))
-      within.add(fetch);
-  }
+}
+
+std::optional<LoaderDigest> LoaderSums::finish() {
+  if (steps_ns_ <= 0) return std::nullopt;
+  add_fetches_before(INT64_MAX);
   // In a short run, workers may have made all batches ahead.
-  const FetchSums& sums = within.samples > 0 ? within : before;
-  if (sums.samples <= 0 || sums.ns <= 0 || duration_ns <= 0) return std::nullopt;
+  const FetchSums& sums = within_.samples > 0 ? within_ : before_;
+  if (sums.samples <= 0 || sums.ns <= 0) return std::nullopt;
   const double sample_ns = sums.ns / sums.samples;
   // Workers run ahead, so the steps say better than the fetches how many samples a step takes.
   const double step_samples =
-      samples > 0 ? samples / steps : sums.samples / std::min(sums.count, steps);
+      samples_ > 0 ? samples_ / steps_ : sums.samples / std::min(sums.count, steps_);
   const double making_ns = std::min(sample_ns * step_samples, double{format::PhaseTime::kMaxNs});
-  return LoaderDigest{workers,
+  return LoaderDigest{workers_,
                       std::llround(sums.count),
                       std::llround(sample_ns),
                       std::min(sums.cpu_ns / sums.ns, 1.0),
-                      std::min(making_ns * steps / duration_ns / static_cast<double>(workers), 1.0),
+                      std::min(making_ns * steps_ / steps_ns_ / static_cast<double>(workers_), 1.0),
                       std::llround(making_ns)};
 }
 

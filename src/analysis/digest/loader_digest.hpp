@@ -1,9 +1,10 @@
 #pragma once
 
+#include <cstdint>
+#include <deque>
 #include <optional>
-#include <span>
 
-#include "format/recording.hpp"
+#include "import/run/recording.hpp"
 
 namespace stepscope {
 
@@ -17,7 +18,43 @@ struct LoaderDigest {
   Nanos making_ns;       // that the batches of one step take, summed over the workers
 };
 
-// Nothing without workers.
-std::optional<LoaderDigest> digest_loader(const Recording& recording, std::span<const Step> steady);
+// Reads an attempt's fetches alongside its steps.
+class LoaderSums {
+ public:
+  explicit LoaderSums(const Recording& recording);
+
+  // Takes the steps after the warm-up, in order.
+  void add(const Step& step);
+
+  // Nothing without workers.
+  std::optional<LoaderDigest> finish();
+
+ private:
+  struct FetchSums {
+    void add(const model::Fetch& fetch);
+
+    double count = 0;
+    double samples = 0;
+    double ns = 0;
+    double cpu_ns = 0;
+  };
+
+  struct Period {
+    Nanos start_ns;
+    Nanos end_ns;
+  };
+
+  void add_fetches_before(Nanos time_ns);
+
+  std::int64_t workers_;
+  model::Stream<model::Fetch>::Iterator next_fetch_;
+  std::optional<Nanos> first_step_ns_;
+  std::deque<Period> training_;  // the latest periods of steps without evaluation
+  FetchSums within_;             // those periods
+  FetchSums before_;             // the first step
+  double steps_ = 0;
+  double steps_ns_ = 0;
+  double samples_ = 0;
+};
 
 }  // namespace stepscope

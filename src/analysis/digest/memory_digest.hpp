@@ -1,11 +1,10 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "format/recording.hpp"
+#include "import/run/recording.hpp"
 
 namespace stepscope {
 
@@ -29,8 +28,9 @@ struct MemoryDigest {
   std::optional<std::int64_t> peak_beside = {};  // of loader workers, or reserved on a device
   std::optional<std::int64_t> headroom = {};
   std::optional<std::int64_t> retries = {};
-  std::optional<MemoryTrend> trend =
-      {};  // in the steady steps of the last attempt that was long enough
+  std::optional<MemoryTrend> trend = {};  // in the last attempt that was long enough
+
+  void add(const model::MemorySample& sample);
 
   bool is_host() const { return place == "host"; }
 
@@ -38,20 +38,8 @@ struct MemoryDigest {
   std::optional<Nanos> runs_out_in() const;
 };
 
-// Adds an attempt, whose steady steps are `steady`. The host comes first.
+// Adds an attempt. Its trend counts from `warmup_end_ns` to its last step. The host comes first.
 void add_memory(std::vector<MemoryDigest>& places, const Recording& recording,
-                std::span<const Step> steady);
-
-// What an out-of-memory error says. Its amounts are rounded to two decimals of their unit.
-struct OutOfMemory {
-  std::optional<std::int64_t> requested;
-  std::optional<std::int64_t> allocated;
-  std::optional<std::int64_t> reserved;
-  std::optional<std::int64_t> capacity;
-  std::optional<std::vector<std::vector<std::int64_t>>> batch_shapes;  // -1 for a size that varies
-};
-
-// Nothing for any other failure.
-std::optional<OutOfMemory> read_out_of_memory(const Failure& failure, const Facts& facts);
+                std::optional<Nanos> warmup_end_ns);
 
 }  // namespace stepscope

@@ -1,8 +1,9 @@
-// Reads the allocators' messages, since only these have the figures of the moment of failure.
+#include "analysis/digest/out_of_memory.hpp"
+
+#include <charconv>
 #include <cmath>
 #include <cstdlib>
 
-#include "analysis/digest/memory_digest.hpp"
 #include "base/text.hpp"
 
 namespace stepscope {

@@ -52,6 +52,7 @@ bool Regularity::has_one_near(std::int64_t step, std::int64_t tolerance) const {
 
 bool Regularity::is_routine(Occurrence occurrence) const {
   if (period_ == 0 || occurrence.ns >= incident_threshold(2 * usual_ns_)) return false;
+  if (steps_.size() >= kMostOccurrences && occurrence.step > steps_.back()) return true;
   return has_one_near(occurrence.step - period_, tolerance_of(period_)) ||
          has_one_near(occurrence.step + period_, tolerance_of(period_));
 }

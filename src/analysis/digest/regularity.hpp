@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -15,10 +16,14 @@ class Regularity {
     Nanos ns;
   };
 
+  // What occurs more often than this is judged by its first occurrences: if they have a period,
+  // all later ones count as on time.
+  static constexpr std::size_t kMostOccurrences = 100'000;
+
   // `first_step` is the attempt's, from which a period may count.
   Regularity(std::vector<Occurrence> occurrences, std::int64_t first_step);
 
-  // Whether it came in its turn, and took less than four times as long as the others.
+  // Whether it came on time, and took less than four times as long as the others.
   bool is_routine(Occurrence occurrence) const;
 
   // 0 if there is none.

@@ -1,6 +1,7 @@
 #include "analysis/digest/restart_loss.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "base/arithmetic.hpp"
 #include "base/step_range.hpp"
@@ -8,15 +9,26 @@
 namespace stepscope {
 namespace {
 
-// Adds a range to others that rise and do not touch.
-void cover(std::vector<StepRange>& ranges, StepRange range) {
-  std::erase_if(ranges, [&](const StepRange& other) {
-    if (other.end < range.start || range.end < other.start) return false;
-    range = {std::min(range.start, other.start), std::max(range.end, other.end)};
-    return true;
-  });
-  ranges.insert(std::ranges::upper_bound(ranges, range.start, {}, &StepRange::start), range);
-}
+// A set of step numbers.
+class StepSet {
+ public:
+  void add(StepRange range) {
+    auto other = starts_by_end_.lower_bound(range.start);
+    while (other != starts_by_end_.end() && other->second <= range.end) {
+      range = {std::min(range.start, other->second), std::max(range.end, other->first)};
+      other = starts_by_end_.erase(other);
+    }
+    starts_by_end_.emplace(range.end, range.start);
+  }
+
+  bool contains(std::int64_t step) const {
+    const auto range = starts_by_end_.upper_bound(step);
+    return range != starts_by_end_.end() && range->second <= step;
+  }
+
+ private:
+  std::map<std::int64_t, std::int64_t> starts_by_end_;  // of ranges that do not touch
+};
 
 std::optional<Nanos> wall_time(const Recording& attempt, std::optional<Nanos> monotonic) {
   const auto offset = attempt.facts.number(format::fact::kWallOffset);
@@ -33,20 +45,18 @@ Nanos last_sign_of(const Recording& attempt, const Vitals& vitals) {
   return beat > heartbeat && beat - heartbeat < kSecond ? beat : heartbeat;
 }
 
-// Another job in the same directory, as against the rest of this one.
+// Whether `next` is another job in the same directory, and not the rest of this one.
 bool begins_anew(const Recording& attempt, const Recording& next) {
   return !attempt.failure && !attempt.steps.empty() && !next.steps.empty() &&
          next.steps.front().step <= attempt.steps.front().step;
 }
 
-RestartLoss loss_of(const Recording& attempt, const Recording& next,
-                    std::span<const StepRange> done_later) {
+RestartLoss loss_of(const Recording& attempt, const Recording& next, const StepSet& done_later) {
   RestartLoss loss;
   for (const Step& step : attempt.steps) {
-    const auto range = std::ranges::upper_bound(done_later, step.step, {}, &StepRange::end);
-    if (range == done_later.end() || !range->contains(step.step)) continue;
+    if (!done_later.contains(step.step)) continue;
     ++loss.repeated_steps;
-    add_saturating(loss.repeated_ns, attempt.time_of(step));
+    add_saturating(loss.repeated_ns, step.time_ns);
   }
   if (!attempt.vitals) return loss;
   if (const auto& pulse = attempt.vitals->pulse; pulse && attempt.failure) {
@@ -61,21 +71,28 @@ RestartLoss loss_of(const Recording& attempt, const Recording& next,
 
 }  // namespace
 
+void RestartLoss::merge(const RestartLoss& other) {
+  repeated_steps += other.repeated_steps;
+  add_saturating(repeated_ns, other.repeated_ns);
+  add_saturating(unfinished_ns, other.unfinished_ns);
+  add_saturating(down_ns, other.down_ns);
+}
+
 std::vector<std::optional<RestartLoss>> find_restart_losses(std::span<const Recording> attempts) {
   std::vector<std::optional<RestartLoss>> losses(attempts.size());
-  std::vector<StepRange> done_later;
+  StepSet done_later;
   const Recording* next = nullptr;
   for (std::size_t i = attempts.size(); i-- > 0;) {
     const Recording& attempt = attempts[i];
     if (attempt.stage() != "train") continue;
     if (next != nullptr && begins_anew(attempt, *next)) {
       next = nullptr;
-      done_later.clear();
+      done_later = {};
     }
     if (next != nullptr) losses[i] = loss_of(attempt, *next, done_later);
     next = &attempt;
     if (attempt.steps.empty() || attempt.steps.back().step < attempt.steps.front().step) continue;
-    cover(done_later, {attempt.steps.front().step, attempt.steps.back().step + 1});
+    done_later.add({attempt.steps.front().step, attempt.steps.back().step + 1});
   }
   return losses;
 }

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "format/recording.hpp"
+#include "import/run/recording.hpp"
 
 namespace stepscope {
 
@@ -14,9 +14,11 @@ struct RestartLoss {
   Nanos repeated_ns = 0;            // that this one had spent on them
   Nanos unfinished_ns = 0;          // from its last step to its last sign of life
   Nanos down_ns = 0;                // from then to the next process's start, by the wall clock
+
+  void merge(const RestartLoss& other);
 };
 
-// Beside `attempts`. Nothing for the last that trains, for one that only validates, and
+// One for each of `attempts`. Nothing for the last that trains, for one that only validates, and
 // for one that finished before another began at the same step.
 std::vector<std::optional<RestartLoss>> find_restart_losses(std::span<const Recording> attempts);
 

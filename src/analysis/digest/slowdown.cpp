@@ -1,18 +1,13 @@
-// Steps that have become slower for good: from which step on, and in which phase.
-#include <fmt/format.h>
+#include "analysis/digest/slowdown.hpp"
 
 #include <algorithm>
-#include <cmath>
 
-#include "analysis/digest/step_history.hpp"
 #include "base/arithmetic.hpp"
 #include "base/statistics.hpp"
 #include "format/slowness.hpp"
 
 namespace stepscope {
 namespace {
-
-using Steps = std::span<const StepCosts::Cost>;
 
 constexpr std::size_t kFewestOnEachSide = 8;
 constexpr double kLeastRise = 0.1;
@@ -22,80 +17,90 @@ constexpr double kLeastRise = 0.1;
 constexpr double kLargeRise = 0.5;
 constexpr Nanos kLeastTimeIfDoubtful = 60 * kSecond;
 
-// Evenly spread, so that no figure here costs more for a longer run.
-std::vector<StepCosts::Cost> some_of(Steps steps) {
-  constexpr std::size_t kMost = 31;
-  std::vector<StepCosts::Cost> some;
-  const std::size_t count = std::min(steps.size(), kMost);
-  for (std::size_t i = 0; i < count; ++i) some.push_back(steps[i * steps.size() / count]);
-  return some;
+std::size_t edge_size(const JudgedSteps& steps) {
+  return std::min(std::max(steps.size() / 20, kFewestOnEachSide), steps.size());
 }
 
-Nanos level_of(Steps steps, std::size_t percent = 50) {
-  std::vector<Nanos> times;
-  for (const StepCosts::Cost& cost : some_of(steps)) times.push_back(cost.ns);
-  return percentile(times, percent);
-}
-
-// The place from which the most steps are above `threshold`, and before which the fewest are.
-std::size_t onset_above(Steps steps, Nanos threshold) {
-  std::size_t onset = steps.size();
-  std::ptrdiff_t lead = 0;
-  std::ptrdiff_t best = 0;
-  for (std::size_t i = steps.size(); i-- > 0;) {
-    lead += steps[i].ns > threshold ? 1 : -1;
-    if (lead > best) {
-      best = lead;
-      onset = i;
-    }
-  }
+// The position from which the most steps are above `threshold`, and before which the fewest are.
+std::size_t onset_above(const JudgedSteps& steps, Nanos threshold) {
+  std::size_t onset = 0;
+  std::ptrdiff_t balance = 0;  // steps above it, less those below
+  std::ptrdiff_t lowest = 0;
+  steps.for_each([&](const JudgedStep& step) {
+    balance += step.ns > threshold ? 1 : -1;
+    if (balance > lowest) return;
+    lowest = balance;
+    onset = step.position + 1;
+  });
   return onset;
 }
 
-// The levels of up to eight stretches, of five steps or more.
-std::vector<Nanos> levels_of(Steps steps) {
-  const std::size_t parts = std::clamp<std::size_t>(steps.size() / 5, 1, 8);
-  std::vector<Nanos> levels;
+// Divides `count` steps into up to eight parts, of five steps or more.
+std::vector<StepSample> parts_of(std::size_t first, std::size_t count) {
+  const std::size_t parts = std::clamp<std::size_t>(count / 5, 1, 8);
+  std::vector<StepSample> samples;
   for (std::size_t i = 0; i < parts; ++i) {
-    const std::size_t first = i * steps.size() / parts;
-    levels.push_back(level_of(steps.subspan(first, (i + 1) * steps.size() / parts - first)));
+    const std::size_t offset = i * count / parts;
+    samples.emplace_back(first + offset, (i + 1) * count / parts - offset);
+  }
+  return samples;
+}
+
+// The median steps of the parts on each side of an onset.
+struct OnsetLevels {
+  Nanos highest_before = 0;
+  Nanos lowest_after = INT64_MAX;
+  Nanos highest_after = 0;
+  Nanos jump = 0;  // from the eight steps before it to the eight after
+};
+
+OnsetLevels levels_around(const JudgedSteps& steps, std::size_t onset) {
+  std::vector<StepSample> before = parts_of(0, onset);
+  std::vector<StepSample> after = parts_of(onset, steps.size() - onset);
+  StepSample just_before(onset - kFewestOnEachSide, kFewestOnEachSide);
+  StepSample just_after(onset, kFewestOnEachSide);
+  steps.for_each([&](const JudgedStep& step) {
+    for (StepSample& part : step.position < onset ? before : after) part.add(step);
+    just_before.add(step);
+    just_after.add(step);
+  });
+  OnsetLevels levels{.jump = just_after.percentile_ns() - just_before.percentile_ns()};
+  for (const StepSample& part : before)
+    levels.highest_before = std::max(levels.highest_before, part.percentile_ns());
+  for (const StepSample& part : after) {
+    levels.lowest_after = std::min(levels.lowest_after, part.percentile_ns());
+    levels.highest_after = std::max(levels.highest_after, part.percentile_ns());
   }
   return levels;
 }
 
-// Returns by what fraction the phase itself has risen.
-double place_rise(const StepCosts& costs, const StepCosts::Typical& before,
-                  const StepCosts::Typical& after, Slowdown& slowdown) {
-  using Phase = StepCosts::Typical::Phase;
-  const auto total = [](const Phase& phase) { return phase.own_ns + phase.wait_ns; };
-  const auto rise = [&](const Phase& phase) { return total(phase) - total(before.of(phase.name)); };
+// Names the phase that rose most, and returns by what fraction it did.
+double attribute_rise(const Recording& recording, const TypicalStep& before,
+                      const TypicalStep& after, Slowdown& slowdown) {
+  using Phase = TypicalStep::Phase;
+  const auto rise = [&](const Phase& phase) {
+    return phase.total_ns() - before.phase(phase.name).total_ns();
+  };
   const Phase top = std::ranges::max(after.phases, {}, rise);
-  slowdown.phase = costs.recording().names[top.name];
-  slowdown.waited = 2 * (top.wait_ns - before.of(top.name).wait_ns) > rise(top);
+  slowdown.phase = recording.names[top.name];
+  slowdown.waited = 2 * (top.wait_ns - before.phase(top.name).wait_ns) > rise(top);
 
   Nanos rest_before = 0;
   Nanos rest_rise = 0;
   for (const Phase& phase : after.phases) {
     if (phase.name == top.name) continue;
-    rest_before += before.of(phase.name).own_ns;
-    rest_rise += phase.own_ns - before.of(phase.name).own_ns;
+    rest_before += before.phase(phase.name).own_ns;
+    rest_rise += phase.own_ns - before.phase(phase.name).own_ns;
   }
   const Nanos all_rise = slowdown.after_ns - slowdown.before_ns;
   slowdown.throughout =
       10 * rest_before > slowdown.before_ns &&
       fraction(rest_rise, rest_before) > fraction(all_rise, slowdown.before_ns) / 3;
-  return fraction(rise(top), std::max<Nanos>(total(top) - rise(top), 1));
+  return fraction(rise(top), std::max<Nanos>(top.total_ns() - rise(top), 1));
 }
 
 // On a busy machine, only a large rise beyond what the load explains is the job's own.
-bool load_explains(const CpuHistory& cpu, Steps early, Steps late, const Slowdown& slowdown) {
-  const auto mean_use = [&](Steps steps) {
-    CpuUse use;
-    for (const StepCosts::Cost& cost : steps) use.add(cpu.of(*cost.step));
-    return use.per(static_cast<double>(steps.size()));
-  };
-  const CpuUse before = mean_use(early);
-  const CpuUse after = mean_use(late);
+bool load_explains(const CpuUse& before, const CpuUse& after, const Slowdown& slowdown) {
   if (!after.is_contended()) return false;
   // Other ranks on the machine are held up as well, by a time that this one cannot see.
   return slowdown.waited || own_change_ns(before, after) <
@@ -104,46 +109,72 @@ bool load_explains(const CpuHistory& cpu, Steps early, Steps late, const Slowdow
 
 }  // namespace
 
-std::optional<Slowdown> find_slowdown(const StepCosts& costs, const CpuHistory& cpu) {
-  const Steps steps = costs.steps();
-  if (steps.size() < 2 * kFewestOnEachSide) return std::nullopt;
-  const std::size_t edge = std::max(steps.size() / 20, kFewestOnEachSide);
-  const Nanos early = level_of(steps.first(edge));
-  const Nanos late = level_of(steps.last(edge));
+void StepSample::add(const JudgedStep& step) {
+  constexpr std::size_t kMostKept = 31;
+  if (step.position < first_ || step.position >= first_ + count_) return;
+  cpu_.add(step.cpu);
+  if (step.position != next_) return;
+  steps_.push_back(step);
+  next_ = first_ + steps_.size() * count_ / std::min(count_, kMostKept);
+}
+
+Nanos StepSample::percentile_ns(std::size_t percent) const {
+  std::vector<Nanos> times(steps_.size());
+  std::ranges::transform(steps_, times.begin(), &JudgedStep::ns);
+  return times.empty() ? 0 : percentile(times, percent);
+}
+
+TypicalStep StepSample::typical() const {
+  std::vector<const JudgedStep*> steps(steps_.size());
+  std::ranges::transform(steps_, steps.begin(), [](const JudgedStep& step) { return &step; });
+  return TypicalStep(steps);
+}
+
+SlowdownFinder::SlowdownFinder(const JudgedSteps& steps)
+    : steps_(steps),
+      first_(0, edge_size(steps)),
+      last_(steps.size() - edge_size(steps), edge_size(steps)) {}
+
+void SlowdownFinder::add(const JudgedStep& step) {
+  first_.add(step);
+  last_.add(step);
+}
+
+std::optional<Slowdown> SlowdownFinder::finish() const {
+  if (steps_.size() < 2 * kFewestOnEachSide) return std::nullopt;
+  const Nanos early = first_.percentile_ns();
+  const Nanos late = last_.percentile_ns();
   const Nanos rise = late - early;
   if (rise < kMillisecond || fraction(rise, early) < kLeastRise) return std::nullopt;
-
-  std::size_t onset = onset_above(steps, early + rise / 2);
-  const auto splits = [&] { return std::min(onset, steps.size() - onset) >= kFewestOnEachSide; };
-  if (!splits()) return std::nullopt;
-  const std::vector<Nanos> before = levels_of(steps.first(onset));
-  const std::vector<Nanos> after = levels_of(steps.subspan(onset));
-  if (std::ranges::max(before) >= std::ranges::min(after)) return std::nullopt;
-  const Nanos jump = level_of(steps.subspan(onset, kFewestOnEachSide)) -
-                     level_of(steps.first(onset).last(kFewestOnEachSide));
-  const bool gradual = jump < rise / 2;
-  if (gradual) {
-    const Nanos scatter = level_of(steps.first(edge), 75) - early;
-    onset = onset_above(steps, early + std::min(std::max(scatter, rise / 20), rise / 2));
-  }
-
-  const auto first = costs.typical_of(some_of(steps.first(edge)));
-  const auto last = costs.typical_of(some_of(steps.last(edge)));
-  const double work = StepCosts::work_ratio(last, first);
+  const TypicalStep first = first_.typical();
+  const TypicalStep last = last_.typical();
+  const double work = last.work_ratio(first);
   if (fraction(late, early) < work * work * (1 + kLeastRise)) return std::nullopt;
 
-  // Single slow steps are incidents, and do not add to it.
-  Nanos lost = 0;
-  Nanos lasted = 0;
-  for (const StepCosts::Cost& cost : steps.subspan(onset)) {
-    add_saturating(lost, std::clamp<Nanos>(cost.ns - early, 0, std::ranges::max(after) - early));
-    add_saturating(lasted, cost.ns);
+  std::size_t onset = onset_above(steps_, early + rise / 2);
+  if (onset < kFewestOnEachSide || onset + kFewestOnEachSide > steps_.size()) return std::nullopt;
+  const OnsetLevels levels = levels_around(steps_, onset);
+  if (levels.highest_before >= levels.lowest_after) return std::nullopt;
+  const bool gradual = levels.jump < rise / 2;
+  if (gradual) {
+    const Nanos scatter = first_.percentile_ns(75) - early;
+    onset = onset_above(steps_, early + std::min(std::max(scatter, rise / 20), rise / 2));
   }
-  Slowdown slowdown{steps[onset].step->step, gradual, early, late, lost, {}, false, false};
-  const double phase_rise = place_rise(costs, first, last, slowdown);
+
+  Slowdown slowdown{0, gradual, early, late, 0, {}, false, false};
+  // Single slow steps are incidents, and do not add to the loss.
+  const Nanos most_lost = std::max<Nanos>(levels.highest_after - early, 0);
+  Nanos lasted = 0;
+  steps_.for_each([&](const JudgedStep& step) {
+    if (step.position < onset) return;
+    if (step.position == onset) slowdown.from_step = step.step;
+    add_saturating(slowdown.lost_ns, std::clamp<Nanos>(step.ns - early, 0, most_lost));
+    add_saturating(lasted, step.ns);
+  });
+  const double phase_rise = attribute_rise(steps_.recording(), first, last, slowdown);
   const bool doubtful = slowdown.throughout || phase_rise < kLargeRise;
   if (doubtful && lasted < kLeastTimeIfDoubtful) return std::nullopt;
-  if (load_explains(cpu, steps.first(edge), steps.last(edge), slowdown)) return std::nullopt;
+  if (load_explains(first_.cpu_per_step(), last_.cpu_per_step(), slowdown)) return std::nullopt;
   return slowdown;
 }
 

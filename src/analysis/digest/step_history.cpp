@@ -1,103 +1,128 @@
 #include "analysis/digest/step_history.hpp"
 
 #include <algorithm>
+#include <span>
+#include <utility>
 
+#include "analysis/digest/slow_steps.hpp"
 #include "base/arithmetic.hpp"
 #include "format/slowness.hpp"
 
 namespace stepscope {
 namespace {
 
-// Beyond so many, a user's phases count as `other`.
-constexpr std::size_t kMostColumns = 64;
+class BlockSums {
+ public:
+  explicit BlockSums(const JudgedSteps& steps)
+      : names_(steps.recording().names), columns_(names_.size(), kNoColumn) {
+    const std::int64_t lowest = steps.counts().lowest_judged;
+    const std::int64_t highest = steps.counts().highest_judged;
+    int& shift = blocks_.shift;
+    while ((highest >> shift) - (lowest >> shift) >= Blocks::kMost) ++shift;
+    blocks_.first = lowest >> shift;
+    blocks_.hides_waits = steps.hides_waits();
+    sums_.resize(static_cast<std::size_t>((highest >> shift) - blocks_.first + 1));
+    column_of(kOther);
+  }
 
-void sum_steps(const StepCosts& costs, std::span<const SlowStep> slow_steps, StepHistory& history) {
-  const auto steps = costs.steps();
-  const auto [lowest, highest] =
-      std::ranges::minmax(steps, {}, [](const StepCosts::Cost& cost) { return cost.step->step; });
-  Blocks& blocks = history.blocks;
-  const auto block_of = [&](const StepCosts::Cost& cost) {
-    return cost.step->step >> blocks.shift;
-  };
-  while (block_of(highest) - block_of(lowest) >= Blocks::kMost) ++blocks.shift;
-  blocks.first = block_of(lowest);
-  blocks.blocks.resize(static_cast<std::size_t>(block_of(highest) - blocks.first + 1));
-  blocks.hides_waits = costs.hides_waits();
+  void add(const JudgedStep& step, bool is_slow) {
+    Sums& block = sums_.at(static_cast<std::size_t>((step.step >> blocks_.shift) - blocks_.first));
+    block.peak_own_ns = std::max(block.peak_own_ns, step.ns - step.wait_ns);
+    if (is_slow) return;
+    block.steps += 1;
+    block.ns += static_cast<double>(step.ns);
+    block.wait_ns += static_cast<double>(step.wait_ns);
+    for (const auto& [name, ns, wait_ns] : step.phases)
+      block.own_ns[column_of(name)] += static_cast<double>(ns - wait_ns);
+  }
+
+  Blocks finish() {
+    blocks_.blocks.reserve(sums_.size());
+    blocks_.own.reserve(sums_.size() * blocks_.phases.size());
+    for (const Sums& block : sums_) {
+      blocks_.blocks.push_back({static_cast<float>(block.steps), static_cast<float>(block.ns),
+                                static_cast<float>(block.wait_ns),
+                                static_cast<float>(block.peak_own_ns)});
+      for (const double ns : std::span(block.own_ns).first(blocks_.phases.size()))
+        blocks_.own.push_back(static_cast<float>(ns));
+    }
+    return std::move(blocks_);
+  }
+
+ private:
+  // Beyond so many, a user's phases count as `other`.
+  static constexpr std::size_t kMostColumns = 64;
+  static constexpr std::uint8_t kNoColumn = UINT8_MAX;
 
   struct Sums {
     double steps = 0;
     double ns = 0;
     double wait_ns = 0;
-    std::array<double, kMostColumns> own{};
+    Nanos peak_own_ns = 0;
+    std::array<double, kMostColumns> own_ns{};
   };
-  std::vector<Sums> sums(blocks.blocks.size());
-  std::array<NameId, kMostColumns> names{};
-  std::vector<std::uint8_t> columns(costs.recording().names.size(), UINT8_MAX);
-  std::size_t used = 1;
-  columns[kOther] = 0;
 
-  for (std::size_t place = 0; place < steps.size(); ++place) {
-    const StepCosts::Cost& cost = steps[place];
-    const auto index = static_cast<std::size_t>(block_of(cost) - blocks.first);
-    float& peak = blocks.blocks[index].peak_own_ns;
-    peak = std::max(peak, static_cast<float>(cost.ns - cost.wait_ns));
-    add_saturating(history.duration_ns, cost.ns);
-    const bool is_slow = !slow_steps.empty() && slow_steps.front().place == place;
-    if (is_slow) slow_steps = slow_steps.subspan(1);
-    Sums& block = sums[index];
-    costs.for_each_phase(*cost.step, [&](NameId name, Nanos ns, Nanos wait_ns) {
-      if (name < kPaused) history.pauses[name].add({ns >= kMillisecond ? 1 : 0, ns, ns});
-      if (is_slow) return;
-      if (columns[name] == UINT8_MAX) {
-        columns[name] = static_cast<std::uint8_t>(used < kMostColumns ? used : 0);
-        if (used < kMostColumns) names.at(used++) = name;
+  std::size_t column_of(NameId name) {
+    if (columns_[name] != kNoColumn) return columns_[name];
+    const std::size_t used = blocks_.phases.size();
+    if (used < kMostColumns) blocks_.phases.push_back(names_[name]);
+    return columns_[name] = static_cast<std::uint8_t>(used < kMostColumns ? used : 0);
+  }
+
+  std::span<const std::string> names_;
+  std::vector<std::uint8_t> columns_;  // by name
+  std::vector<Sums> sums_;
+  Blocks blocks_;
+};
+
+// The costliest slow steps of an attempt. The more ranks a job has, the fewer each may keep.
+class CostliestSteps {
+ public:
+  explicit CostliestSteps(const Recording& recording)
+      : recording_(recording),
+        ranks_(static_cast<std::size_t>(std::max<std::int64_t>(
+            recording.facts.number(format::fact::kWorldSize).value_or(1), 1))),
+        most_(std::clamp<std::size_t>(100'000 / ranks_, 200, 20'000)) {}
+
+  void add(SlowStep step) {
+    steps_.push_back(std::move(step));
+    if (steps_.size() >= most_ + most_ / 2) sort_and_trim();
+  }
+
+  void finish(StepHistory& history) {
+    sort_and_trim();
+    steps_.shrink_to_fit();
+    const std::size_t most_with_evidence = std::max<std::size_t>(2048 / ranks_, 4);
+    std::vector<SlowStep*> chosen;
+    for (const bool waited : {false, true}) {
+      for (SlowStep& step : steps_) {
+        if (step.standing != SlowStep::Standing::kExcused && step.incident.waited == waited &&
+            chosen.size() < most_with_evidence)
+          chosen.push_back(&step);
       }
-      block.own[columns[name]] += static_cast<double>(ns - wait_ns);
+    }
+    add_evidence(std::move(chosen), recording_);
+    history.slow_steps = std::move(steps_);
+    history.incidents_left_out = incidents_left_out_;
+  }
+
+ private:
+  void sort_and_trim() {
+    std::ranges::sort(steps_, {}, [](const SlowStep& step) {
+      return std::pair(-step.incident.excess_ns, step.index);
     });
-    if (is_slow) continue;
-    block.steps += 1;
-    block.ns += static_cast<double>(cost.ns);
-    block.wait_ns += static_cast<double>(cost.wait_ns);
+    if (steps_.size() <= most_) return;
+    incidents_left_out_ += std::ranges::count(std::span(steps_).subspan(most_),
+                                              SlowStep::Standing::kIncident, &SlowStep::standing);
+    steps_.resize(most_);
   }
 
-  for (const NameId name : std::span(names).first(used)) {
-    blocks.phases.push_back(costs.recording().names[name]);
-  }
-  for (std::size_t i = 0; i < sums.size(); ++i) {
-    Blocks::Block& block = blocks.blocks[i];
-    block.steps = static_cast<float>(sums[i].steps);
-    block.ns = static_cast<float>(sums[i].ns);
-    block.wait_ns = static_cast<float>(sums[i].wait_ns);
-    for (const double ns : std::span(sums[i].own).first(used)) {
-      blocks.own.push_back(static_cast<float>(ns));
-    }
-  }
-}
-
-// The more ranks a job has, the less each may keep. The costliest stay.
-void keep_costliest(const StepCosts& costs, StepHistory& history) {
-  const auto ranks = static_cast<std::size_t>(std::max<std::int64_t>(
-      costs.recording().facts.number(format::fact::kWorldSize).value_or(1), 1));
-  const std::size_t most = std::max<std::size_t>(100'000 / ranks, 200);
-  const std::size_t most_with_evidence = std::max<std::size_t>(2048 / ranks, 4);
-  auto& slow = history.slow_steps;
-  const auto is_incident = [](const SlowStep& step) {
-    return step.standing == SlowStep::Standing::kIncident;
-  };
-  std::ranges::stable_sort(slow, std::greater{},
-                           [](const SlowStep& step) { return step.incident.excess_ns; });
-  if (slow.size() > most) {
-    history.incidents_left_out = std::ranges::count_if(std::span(slow).subspan(most), is_incident);
-    slow.resize(most);
-  }
-  std::size_t given = 0;
-  for (const bool waited : {false, true}) {
-    for (SlowStep& step : slow) {
-      if (step.standing == SlowStep::Standing::kExcused || step.incident.waited != waited) continue;
-      if (given++ < most_with_evidence) add_evidence(step, costs);
-    }
-  }
-}
+  const Recording& recording_;
+  std::size_t ranks_;
+  std::size_t most_;
+  std::vector<SlowStep> steps_;
+  std::int64_t incidents_left_out_ = 0;
+};
 
 }  // namespace
 
@@ -107,18 +132,32 @@ void Pauses::add(const Pauses& more) {
   longest_ns = std::max(longest_ns, more.longest_ns);
 }
 
-StepHistory digest_history(int rank, const Recording& recording, std::size_t warmup) {
-  const StepCosts costs(recording, warmup);
+StepHistory digest_history(int rank, const JudgedSteps& steps) {
   StepHistory history;
-  history.steps = std::ssize(costs.steps());
+  history.steps = std::ssize(steps);
   if (history.steps == 0) return history;
-  const CpuHistory cpu(recording);
-  for (const StepCosts::Cost& cost : costs.steps()) history.cpu.add(cpu.of(*cost.step));
-  history.slow_steps = find_slow_steps(costs, cpu);
-  for (SlowStep& slow : history.slow_steps) slow.incident.rank = rank;
-  sum_steps(costs, history.slow_steps, history);
-  keep_costliest(costs, history);
-  history.slowdown = find_slowdown(costs, cpu);
+  BlockSums blocks(steps);
+  CostliestSteps costliest(steps.recording());
+  SlowdownFinder slowdown(steps);
+  SlowStepFinder slow_steps(steps, [&](const JudgedStep& step, std::optional<SlowStep>&& slow) {
+    blocks.add(step, slow.has_value());
+    if (!slow) return;
+    slow->incident.rank = rank;
+    costliest.add(std::move(*slow));
+  });
+  steps.for_each([&](const JudgedStep& step) {
+    add_saturating(history.duration_ns, step.ns);
+    history.cpu.add(step.cpu);
+    for (const auto& [name, ns, wait_ns] : step.phases) {
+      if (name < kPaused) history.pauses[name].add({ns >= kMillisecond ? 1 : 0, ns, ns});
+    }
+    slow_steps.add(step);
+    slowdown.add(step);
+  });
+  slow_steps.finish();
+  costliest.finish(history);
+  history.blocks = blocks.finish();
+  history.slowdown = slowdown.finish();
   return history;
 }
 

@@ -9,10 +9,12 @@
 
 #include "analysis/digest/cpu_use.hpp"
 #include "analysis/digest/incident.hpp"
+#include "analysis/digest/judged_steps.hpp"
+#include "analysis/digest/slowdown.hpp"
 
 namespace stepscope {
 
-// Sums over runs of steps. Step s is in block (s >> shift) - first, so ranks' blocks line up.
+// Sums over consecutive steps. Step s is in block (s >> shift) - first, so ranks' blocks line up.
 struct Blocks {
   static constexpr std::int64_t kMost = 256;
 
@@ -54,31 +56,17 @@ struct Pauses {
   bool is_one_off() const { return longest_ns > total_ns - total_ns / 4; }
 };
 
-// Steps have become slower for good.
-struct Slowdown {
-  std::int64_t from_step;
-  bool gradual;
-  Nanos before_ns;  // a typical step
-  Nanos after_ns;   // the same, at the end
-  Nanos lost_ns;
-  std::string phase;  // that holds most of the rise
-  bool waited;        // The rise is a wait for other ranks.
-  bool throughout;    // All phases rose alike.
-};
-
-std::optional<Slowdown> find_slowdown(const StepCosts& costs, const CpuHistory& cpu);
-
 struct StepHistory {
   std::int64_t steps = 0;  // that were judged
   Nanos duration_ns = 0;
   CpuUse cpu;
   std::array<Pauses, kPaused> pauses{};  // of each built-in phase
-  std::vector<SlowStep> slow_steps;
+  std::vector<SlowStep> slow_steps;      // the costliest first
   std::int64_t incidents_left_out = 0;
   Blocks blocks;
   std::optional<Slowdown> slowdown;
 };
 
-StepHistory digest_history(int rank, const Recording& recording, std::size_t warmup);
+StepHistory digest_history(int rank, const JudgedSteps& steps);
 
 }  // namespace stepscope

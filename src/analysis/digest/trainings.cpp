@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/statistics.hpp"
+#include "analysis/digest/distribution.hpp"
+#include "analysis/digest/startup_times.hpp"
 
 namespace stepscope {
 namespace {
@@ -25,12 +26,12 @@ bool setup_differs(const Facts& a, const Facts& b) {
 // Nothing with too few steps.
 std::optional<Nanos> typical_step_of(const Recording& attempt) {
   constexpr std::size_t kFewest = 10;
-  std::vector<Nanos> times;
+  Distribution times;
   for (const Step& step : attempt.steps) {
-    if (step.clock != Clock::kPending) times.push_back(attempt.time_of(step));
+    if (step.clock != Clock::kPending) times.add(static_cast<double>(step.time_ns));
   }
   if (times.size() < kFewest) return std::nullopt;
-  return median(times);
+  return times.median_ns();
 }
 
 // Neither arguments nor source code are recorded, so a fix to them shows only in its effect: steps
@@ -51,8 +52,8 @@ bool is_another_training(const Recording& before, const Recording& next) {
 // The indices of the attempts that begin a training, but for the first.
 std::vector<std::size_t> find_new_trainings(std::span<const Recording> attempts) {
   // A validation or a test belongs to the training before it.
-  const bool any_trains = std::ranges::count(attempts, "train", &Recording::stage) > 0;
-  const std::string stage = any_trains ? "train" : attempts.front().stage();
+  const bool has_training = std::ranges::count(attempts, "train", &Recording::stage) > 0;
+  const std::string stage = has_training ? "train" : attempts.front().stage();
   std::vector<std::size_t> starts;
   const Recording* before = nullptr;
   for (std::size_t i = 0; i < attempts.size(); ++i) {
@@ -85,25 +86,16 @@ double wall_start_of(const Recording& attempt) {
 
 }  // namespace
 
-bool in_one_process(const Recording& a, const Recording& b) {
-  const auto same = [&](std::string_view key) { return a.facts.text(key) == b.facts.text(key); };
-  const auto start = [](const Recording& attempt) {
-    return static_cast<double>(attempt.facts.number(format::fact::kProcessStart).value_or(0));
-  };
-  return same(format::fact::kPid) && same(format::fact::kHost) &&
-         std::abs(start(a) - start(b)) < kSecond;
-}
-
 Trainings::Trainings(std::span<const Recording> attempts) {
   const auto starts = find_new_trainings(attempts);
   ages_ = ages_from(starts, attempts.size(), 0);
   for (const std::size_t start : starts)
     borders_ns_.push_back((wall_end_of(attempts[start - 1]) + wall_start_of(attempts[start])) / 2);
+  std::ranges::sort(borders_ns_);
 }
 
 int Trainings::age_at(double wall_ns) const {
-  return static_cast<int>(
-      std::ranges::count_if(borders_ns_, [&](double border) { return wall_ns < border; }));
+  return static_cast<int>(borders_ns_.end() - std::ranges::upper_bound(borders_ns_, wall_ns));
 }
 
 std::vector<int> Trainings::ages_of(std::span<const Recording> attempts) const {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "format/recording.hpp"
+#include "import/run/recording.hpp"
 
 namespace stepscope {
 
@@ -22,10 +22,7 @@ class Trainings {
   int age_at(double wall_ns) const;
 
   std::vector<int> ages_;
-  std::vector<double> borders_ns_;  // between one training and the next, on the wall clock
+  std::vector<double> borders_ns_;  // between trainings, on the wall clock; sorted
 };
-
-// A container that restarts may have the same host name and pid again, but not the same start.
-bool in_one_process(const Recording& a, const Recording& b);
 
 }  // namespace stepscope

@@ -1,4 +1,6 @@
-#include <fmt/format.h>
+#include "analysis/digest/window_digest.hpp"
+
+#include <utility>
 
 #include "analysis/digest/digest.hpp"
 #include "analysis/digest/trace/trace_digest.hpp"

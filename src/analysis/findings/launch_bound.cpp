@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/digest/trace/trace_vocabulary.hpp"
+#include "import/vocabulary.hpp"
 
 namespace stepscope::rules {
 namespace {

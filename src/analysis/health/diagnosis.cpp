@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/health/stall_diagnosis.hpp"
 #include "format/slowness.hpp"
 
 namespace stepscope {

@@ -36,9 +36,6 @@ using RankSet = std::vector<const RankDigest*>;
 Diagnosis diagnose(std::span<const RankDigest> ranks, std::span<const int> missing_ranks,
                    std::int64_t world_size);
 
-// The part of that which is about standing still. Fills in the reason and the suspects.
-void diagnose_stall(const RankSet& ranks, std::span<const int> missing_ranks, Diagnosis& diagnosis);
-
 // Whether it waits for other ranks, or did when its end came.
 bool waits_for_others(const RankDigest& rank);
 

@@ -45,12 +45,7 @@ std::optional<Restarts> sum_restarts(std::span<const RankDigest> ranks) {
     if (restarted && !attempt.facts.contains(format::fact::kStage))
       add_saturating(restarts.startup_ns, attempt.startup_ns.value_or(0));
     if (!attempt.facts.contains(format::fact::kStage)) restarted = attempt.loss.has_value();
-    if (!attempt.loss) continue;
-    restarts.loss.repeated_steps += attempt.loss->repeated_steps;
-    for (const auto part :
-         {&RestartLoss::repeated_ns, &RestartLoss::unfinished_ns, &RestartLoss::down_ns}) {
-      add_saturating(restarts.loss.*part, (*attempt.loss).*part);
-    }
+    if (attempt.loss) restarts.loss.merge(*attempt.loss);
   }
   restarts.last_failure = cause_of_last_restart(ranks);
   add_saturating(restarts.total_ns, restarts.loss.unfinished_ns);

@@ -1,8 +1,7 @@
-// Among ranks that stand still, the one that holds the others up.
+#include "analysis/health/stall_diagnosis.hpp"
+
 #include <algorithm>
 #include <map>
-
-#include "analysis/health/diagnosis.hpp"
 
 namespace stepscope {
 namespace {

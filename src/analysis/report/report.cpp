@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
+#include <utility>
 
 #include "analysis/digest/trace/traced_rank.hpp"
 #include "analysis/digest/trainings.hpp"
@@ -11,7 +13,8 @@
 #include "base/host.hpp"
 #include "base/parallel.hpp"
 #include "base/units.hpp"
-#include "format/reader.hpp"
+#include "import/registry.hpp"
+#include "import/run/run_reader.hpp"
 #include "stepscope/error.hpp"
 
 namespace stepscope {
@@ -112,29 +115,31 @@ struct TrainingPart {
   std::vector<Recording> recordings;  // only if steps are asked for
 };
 
-std::vector<Recording> read_attempts(const fs::path& rank_dir, Detail detail) {
-  auto attempts = read_rank(rank_dir, detail == Detail::kSpans ? WithSpans::kYes : WithSpans::kNo);
-  if (attempts.empty()) throw Error(rank_dir.string() + " was emptied while it was being read");
+std::vector<Recording> read_attempts(const fs::path& rank_dir) {
+  auto attempts = import_rank(rank_dir);
   drop_replaced(attempts);
   return attempts;
 }
 
+// `ages` are those of `attempts`, and never rise.
 std::vector<TrainingPart> divide_rank(const format::NumberedPath& rank,
                                       std::vector<Recording> attempts, std::span<const int> ages,
                                       Detail detail) {
   std::vector<TrainingPart> parts;
-  const std::span<const Recording> all = attempts;
-  for (std::size_t first = 0; first < all.size();) {
-    const auto count = static_cast<std::size_t>(std::ranges::count(ages, ages[first]));
-    const auto own = all.subspan(first, count);
-    parts.push_back({ages[first], digest_rank(rank.number, rank.path, own, all.first(first)), {}});
-    first += own.size();
+  StartupTimes startups;
+  for (auto first = ages.begin(); first != ages.end();) {
+    const auto end = std::upper_bound(first, ages.end(), *first, std::greater{});
+    const std::span own(attempts.begin() + (first - ages.begin()),
+                        attempts.begin() + (end - ages.begin()));
+    parts.push_back({*first, digest_rank(rank.number, rank.path, own, startups), {}});
+    first = end;
   }
-  if (parts.size() > 1) parts.back().digest.recorded = summarise_all(all);
+  if (parts.size() > 1) parts.back().digest.recorded = summarise_all(attempts);
   if (detail == Detail::kDigests) return parts;
-  for (std::size_t i = 0; i < attempts.size(); ++i) {
-    std::ranges::find(parts, ages[i], &TrainingPart::age)
-        ->recordings.push_back(std::move(attempts[i]));
+  auto next = std::make_move_iterator(attempts.begin());
+  for (TrainingPart& part : parts) {
+    const auto end = next + std::ssize(part.digest.attempts);
+    part.recordings.assign(std::exchange(next, end), end);
   }
   return parts;
 }
@@ -157,13 +162,13 @@ std::vector<std::vector<TrainingPart>> read_parts(std::span<const format::Number
                                                   Detail detail, int threads, bool as_one) {
   const auto dividing = as_one ? std::nullopt : find_dividing_rank(ranks);
   std::vector<Recording> read_first;
-  if (dividing) read_first = read_attempts(ranks[*dividing].path, detail);
+  if (dividing) read_first = read_attempts(ranks[*dividing].path);
   const Trainings trainings = dividing ? Trainings(read_first) : Trainings();
   std::vector<std::vector<TrainingPart>> parts(ranks.size());
-  // Each rank in progress holds all its steps.
+  // Each rank in progress takes up to some 20 MB.
   constexpr int kMostRanksAtOnce = 16;
   for_each_index(ranks.size(), std::min(threads, kMostRanksAtOnce), [&](std::size_t i) {
-    auto attempts = i == dividing ? std::move(read_first) : read_attempts(ranks[i].path, detail);
+    auto attempts = i == dividing ? std::move(read_first) : read_attempts(ranks[i].path);
     const auto ages = dividing ? trainings.ages_of(attempts) : std::vector<int>(attempts.size());
     parts[i] = divide_rank(ranks[i], std::move(attempts), ages, detail);
   });

@@ -64,7 +64,8 @@ struct Report {
   const RankDigest& leading_rank() const;
 };
 
-enum class Detail { kDigests, kSteps, kSpans };
+// With kSteps, a report keeps its ranks' recordings, from which their steps can be read again.
+enum class Detail { kDigests, kSteps };
 
 // The part of a run that a report is about.
 struct Selection {

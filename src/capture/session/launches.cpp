@@ -10,7 +10,7 @@
 #include "base/host.hpp"
 #include "base/text.hpp"
 #include "capture/record/attempt_dir.hpp"
-#include "format/reader.hpp"
+#include "format/status_reader.hpp"
 #include "stepscope/error.hpp"
 
 namespace stepscope {
@@ -69,7 +69,7 @@ struct LoggedLaunch {
 };
 
 // The latest attempt of a rank, or of the lowest rank; nothing if there is none.
-std::optional<Recording> latest_attempt_in(const fs::path& run, std::optional<int> rank = {}) {
+std::optional<AttemptStatus> latest_attempt_in(const fs::path& run, std::optional<int> rank = {}) {
   if (!rank) {
     const auto ranks = format::list_numbered(run, format::kRankPrefix);
     if (ranks.empty()) return std::nullopt;
@@ -77,7 +77,7 @@ std::optional<Recording> latest_attempt_in(const fs::path& run, std::optional<in
   }
   const fs::path folder = format::numbered_path(run, format::kRankPrefix, *rank);
   if (format::list_numbered(folder, format::kAttemptPrefix).empty()) return std::nullopt;
-  return read_rank_status(folder, StatusDetail::kVitals);
+  return read_attempt_status(latest_attempt_of(folder));
 }
 
 class LaunchLog {

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
+#include <vector>
 
 #include "format/layout.hpp"
 #include "format/spill_file.hpp"
@@ -24,13 +26,84 @@ std::optional<format::Pulse> last_pulse(const Recording& recording) {
   return ended ? std::nullopt : pulse;
 }
 
-// The number of the step that was in progress at a time.
-std::optional<std::int64_t> step_at(const Recording& recording, Nanos ns) {
-  const auto next = std::ranges::upper_bound(recording.steps, ns, {}, &Step::start_ns);
-  if (next == recording.steps.begin()) return std::nullopt;
-  const Step& step = *(next - 1);
-  const bool unfinished = next == recording.steps.end() && ns >= step.start_ns + step.duration_ns;
-  return step.step + (unfinished ? 1 : 0);
+// The number of the step that was in progress at a time. It takes a pass over the steps.
+std::int64_t step_at(const Recording& recording, Nanos ns) {
+  std::int64_t number = StepRange{}.start;
+  for (const Step& step : recording.steps) {
+    if (step.start_ns > ns) return number;
+    number = step.step;
+  }
+  const bool unfinished = !recording.steps.empty() && ns >= recording.steps.back().end_ns();
+  return number + (unfinished ? 1 : 0);
+}
+
+// The times at which the step in progress was one of a range.
+class RangeTimes {
+ public:
+  // The time before the first step belongs to a range without a start.
+  explicit RangeTimes(StepRange range)
+      : range_(range), begins_inside_(range.contains(StepRange{}.start)) {}
+
+  // Takes the steps in order.
+  void begin_step(std::int64_t step, Nanos start_ns) {
+    if (range_.contains(step) == is_inside_after(borders_.size())) return;
+    borders_.push_back(borders_.empty() ? start_ns : std::max(start_ns, borders_.back()));
+  }
+
+  bool contains(Nanos ns) const {
+    return is_inside_after(
+        static_cast<std::size_t>(std::ranges::upper_bound(borders_, ns) - borders_.begin()));
+  }
+
+ private:
+  bool is_inside_after(std::size_t borders) const { return begins_inside_ == (borders % 2 == 0); }
+
+  StepRange range_;
+  bool begins_inside_;
+  std::vector<Nanos> borders_;  // at which the job entered or left the range
+};
+
+// Calls visit(span) for the ring's spans, and for those kept with slow steps, which outlast the
+// ring. One span may come more than once.
+template <typename Visit>
+void for_each_phase_span(const Recording& recording, Visit&& visit) {
+  for (const model::PhaseSpan& span : recording.recent_spans) visit(span);
+  if (!recording.steps.outline().has_evidence) return;
+  for (const Step& step : recording.steps) {
+    if (step.evidence) std::ranges::for_each(step.evidence->spans, visit);
+  }
+}
+
+RangeTimes write_step_spans(TraceWriter& trace, TraceWriter::Track track,
+                            const Recording& recording, StepRange range, Nanos offset) {
+  RangeTimes times(range);
+  for (const Step& step : recording.steps) {
+    times.begin_step(step.step, step.start_ns);
+    if (!range.contains(step.step)) continue;
+    trace.span(track, kCategory, fmt::format("ProfilerStep#{}", step.step), step.start_ns + offset,
+               step.duration_ns,
+               [&](JsonWriter& json) { write_step_figures(json, recording, step); });
+  }
+  if (!recording.steps.empty())
+    times.begin_step(recording.steps.back().step + 1, recording.steps.back().end_ns());
+  return times;
+}
+
+void write_phase_spans(TraceWriter& trace, TraceWriter::Track track, const Recording& recording,
+                       const RangeTimes& times, Nanos offset) {
+  std::vector<model::PhaseSpan> spans;
+  for_each_phase_span(recording, [&](const model::PhaseSpan& span) {
+    if (times.contains(span.start_ns)) spans.push_back(span);
+  });
+  // Outer phases first, as viewers expect; the ring has them in the order in which they closed.
+  std::ranges::sort(spans, {}, [](const model::PhaseSpan& span) {
+    return std::tuple(span.start_ns, -span.duration_ns, span.name);
+  });
+  spans.erase(std::unique(spans.begin(), spans.end()), spans.end());
+  for (const model::PhaseSpan& span : spans) {
+    trace.span(track, kCategory, recording.names[span.name], span.start_ns + offset,
+               span.duration_ns);
+  }
 }
 
 // The step that has not ended, and its open phase since the training thread last moved.
@@ -55,7 +128,7 @@ void write_unfinished(TraceWriter& trace, TraceWriter::Track steps, const Record
 
 // The operators of windows that were never saved. Those that had not ended last until the end.
 void write_spills(TraceWriter& trace, std::int64_t process, const Recording& recording,
-                  StepRange range, Nanos shift) {
+                  const RangeTimes& times, Nanos shift) {
   constexpr std::int64_t kFirstThread = std::int64_t{1} << 28;  // above the tracks of attempts
   const auto pulse = last_pulse(recording);
   const Nanos offset = recording.facts.wall_offset();
@@ -67,17 +140,15 @@ void write_spills(TraceWriter& trace, std::int64_t process, const Recording& rec
   };
   for (const auto& file : format::list_numbered(recording.dir, format::kSpillPrefix)) {
     for (const auto& [id, thread] : format::read_spill(file.path)) {
-      const auto step_of = [&](const format::SpilledOp& op) {
-        return step_at(recording, op.start_ns - offset).value_or(StepRange{}.start);
-      };
-      if (thread.ops.empty() || is_saved(step_of(thread.ops.front()))) continue;
+      if (thread.ops.empty() || is_saved(step_at(recording, thread.ops.front().start_ns - offset)))
+        continue;
       const TraceWriter::Track track{process, kFirstThread + id};
       trace.name_thread(track, fmt::format("thread {} (open window)", id));
       Nanos last = pulse ? pulse->beat_ns + offset : 0;
       for (const format::SpilledOp& op : thread.ops)
         last = std::max({last, op.start_ns, op.end_ns});
       for (const format::SpilledOp& op : thread.ops) {
-        if (!range.contains(step_of(op)) || last >= format::kLargestNumber ||
+        if (!times.contains(op.start_ns - offset) || last >= format::kLargestNumber ||
             op.start_ns + shift < trace.base_ns())
           continue;
         trace.span(track, op.is_users != 0 ? kCategory : "cpu_op", thread.texts[op.name],
@@ -93,8 +164,8 @@ std::optional<Nanos> earliest_time(const Recording& recording) {
   std::optional<Nanos> earliest;
   const auto see = [&](Nanos ns) { earliest = std::min(earliest.value_or(ns), ns); };
   if (!recording.steps.empty()) see(recording.steps.front().start_ns);
-  for (const format::Span& span : recording.spans) see(span.start_ns);
-  for (const format::Fetch& fetch : recording.fetches) see(fetch.start_ns);
+  for_each_phase_span(recording, [&](const model::PhaseSpan& span) { see(span.start_ns); });
+  for (const model::Fetch& fetch : recording.fetches) see(fetch.start_ns);
   if (const auto pulse = last_pulse(recording)) see(pulse->step_start_ns);
   return earliest ? std::optional(*earliest + recording.facts.wall_offset()) : std::nullopt;
 }
@@ -110,29 +181,14 @@ void write_attempt_tracks(TraceWriter& trace, int rank, const Recording& recordi
   trace.name_thread(phases, "phases" + suffix);
 
   const Nanos offset = recording.facts.wall_offset() + shift;
-  for (const Step& step : recording.steps) {
-    if (!range.contains(step.step)) continue;
-    trace.span(steps, kCategory, fmt::format("ProfilerStep#{}", step.step), step.start_ns + offset,
-               step.duration_ns,
-               [&](JsonWriter& json) { write_step_figures(json, recording, step); });
-  }
-  // Outer phases first, as viewers expect; the ring has them in the order in which they closed.
-  std::vector<format::Span> spans = recording.spans;
-  std::ranges::sort(spans, {}, [](const format::Span& span) {
-    return std::pair(span.start_ns, -span.time.ns());
-  });
-  for (const format::Span& span : spans) {
-    if (!range.contains(step_at(recording, span.start_ns).value_or(StepRange{}.start))) continue;
-    trace.span(phases, kCategory, recording.names[span.time.name()], span.start_ns + offset,
-               span.time.ns());
-  }
+  const RangeTimes times = write_step_spans(trace, steps, recording, range, offset);
+  write_phase_spans(trace, phases, recording, times, offset);
   if (recording.vitals && range.contains(recording.vitals->step))
     write_unfinished(trace, steps, recording, offset);
-  write_spills(trace, steps.pid, recording, range, shift);
+  write_spills(trace, steps.pid, recording, times, shift);
   WorkerTracks workers(trace, steps.pid);
-  for (const format::Fetch& fetch : recording.fetches) {
-    const Nanos end = fetch.start_ns + fetch.duration_ns;
-    if (!range.contains(step_at(recording, end).value_or(StepRange{}.start))) continue;
+  for (const model::Fetch& fetch : recording.fetches) {
+    if (!times.contains(fetch.start_ns + fetch.duration_ns)) continue;
     workers.add(fetch.worker, fetch.pid, fetch.start_ns + offset, fetch.duration_ns, fetch.samples);
   }
 }

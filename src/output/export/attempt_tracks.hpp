@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/step_range.hpp"
-#include "format/recording.hpp"
 #include "import/chrome/trace_writer.hpp"
+#include "import/run/recording.hpp"
 
 namespace stepscope {
 

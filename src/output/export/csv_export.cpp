@@ -1,13 +1,30 @@
+#include "output/export/csv_export.hpp"
+
 #include <fmt/format.h>
 
+#include <array>
 #include <map>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "base/text.hpp"
-#include "output/export/export.hpp"
-#include "output/json/step_figures.hpp"
 
 namespace stepscope {
 namespace {
+
+// The columns are grouped as a step's members are in the JSON.
+enum ColumnGroup : std::size_t { kPhaseGroup, kDevicePhaseGroup, kWorkGroup, kMetricGroup };
+constexpr std::array kColumnGroups = {"phases", "device_phases", "work", "metrics"};
+
+// Calls visit(group, name, number) for each of a step's figures.
+template <typename Visit>
+void for_each_figure(const Step& step, Visit&& visit) {
+  for (const auto& phase : step.phases) visit(kPhaseGroup, phase.name, phase.ns);
+  for (const auto& phase : step.device_phases) visit(kDevicePhaseGroup, phase.name, phase.ns);
+  for (const auto& work : step.work) visit(kWorkGroup, work.name, work.value);
+  for (const auto& metric : step.metrics) visit(kMetricGroup, metric.name, metric.value);
+}
 
 // A column's heading begins with its group, so a spreadsheet never takes a name for a formula.
 std::string heading(std::string_view group, std::string_view name) {
@@ -16,60 +33,45 @@ std::string heading(std::string_view group, std::string_view name) {
   return fmt::format("\"{}\"", fmt::join(split(text, '"'), "\"\""));
 }
 
-// The columns of all recordings, grouped as in the JSON: phases, then each kind of figure.
+// The columns of all recordings.
 class Columns {
  public:
-  // By group and NameId: the column of a recording's figure.
-  using Places = std::vector<std::vector<std::size_t>>;
+  // By NameId and group: the column of a recording's figure.
+  using Places = std::vector<std::array<std::size_t, kColumnGroups.size()>>;
 
-  static std::size_t group_of(Figure::Kind kind) { return 1 + static_cast<std::size_t>(kind); }
-
-  void learn(const Recording& recording) {
-    std::vector<std::vector<bool>> used(kGroups, std::vector<bool>(recording.names.size()));
-    for (const auto time : recording.phase_times) used[0][time.name()] = true;
-    for (const Figure& figure : recording.figures) {
-      if (figure.is_listed()) used[group_of(figure.kind)][figure.name] = true;
+  void add(const Recording& recording) {
+    Places seen(recording.names.size());
+    for (const Step& step : recording.steps) {
+      for_each_figure(step, [&](ColumnGroup group, NameId name, auto /*number*/) {
+        if (seen[name][group]++ == 0) columns_.try_emplace({group, recording.names[name]});
+      });
     }
-    for_each_name(recording, [&](std::size_t group, std::size_t id) {
-      if (used[group][id]) columns_.try_emplace({group, recording.names[id]});
-    });
   }
 
-  // Writes the headings, and with that fixes the order.
-  std::size_t write_headings(Output& output) {
-    std::size_t count = 0;
+  // Writes the headings, and with that fixes the order. Returns the cells of a step without
+  // figures: a phase that did not occur took no time, and any other figure is unknown.
+  std::vector<std::string> write_headings(Output& output) {
+    std::vector<std::string> defaults;
     for (auto& [key, place] : columns_) {
-      place = count++;
-      const auto group = key.first == 0 ? "phases" : kFigureGroups.at(key.first - 1).second;
-      output.print(",{}", heading(group, key.second));
+      place = defaults.size();
+      defaults.emplace_back(key.first == kPhaseGroup ? "0" : "");
+      output.print(",{}", heading(kColumnGroups.at(key.first), key.second));
     }
-    return count;
+    return defaults;
   }
 
   Places places(const Recording& recording) const {
-    Places places(kGroups, std::vector<std::size_t>(recording.names.size()));
-    for_each_name(recording, [&](std::size_t group, std::size_t id) {
-      const auto found = columns_.find({group, recording.names[id]});
-      if (found != columns_.end()) places[group][id] = found->second;
-    });
+    Places places(recording.names.size());
+    for (std::size_t name = 0; name < places.size(); ++name) {
+      for (std::size_t group = 0; group < kColumnGroups.size(); ++group) {
+        const auto found = columns_.find({group, recording.names[name]});
+        if (found != columns_.end()) places[name][group] = found->second;
+      }
+    }
     return places;
   }
 
-  std::size_t phase_count() const {
-    return static_cast<std::size_t>(
-        std::distance(columns_.begin(), columns_.lower_bound({1, std::string()})));
-  }
-
  private:
-  static constexpr std::size_t kGroups = 1 + kFigureGroups.size();
-
-  template <typename Visit>
-  static void for_each_name(const Recording& recording, Visit&& visit) {
-    for (std::size_t group = 0; group < kGroups; ++group) {
-      for (std::size_t id = 0; id < recording.names.size(); ++id) visit(group, id);
-    }
-  }
-
   std::map<std::pair<std::size_t, std::string>, std::size_t> columns_;
 };
 
@@ -78,32 +80,25 @@ class Columns {
 void write_csv(const Report& report, StepRange range, Output& output) {
   Columns columns;
   for (const auto& recordings : report.recordings) {
-    for (const Recording& recording : recordings) columns.learn(recording);
+    for (const Recording& recording : recordings) columns.add(recording);
   }
   output.write("rank,attempt,step,stage,profiled,start_ns,duration_ns");
-  std::vector<std::string> cells(columns.write_headings(output));
+  const std::vector<std::string> defaults = columns.write_headings(output);
   output.write("\n");
 
-  const std::size_t phase_count = columns.phase_count();
+  std::vector<std::string> cells;
   for (std::size_t i = 0; i < report.ranks.size(); ++i) {
     for (const Recording& recording : report.recordings[i]) {
       const std::string stage = recording.stage();
       const auto places = columns.places(recording);
       for (const Step& step : recording.steps) {
         if (!range.contains(step.step)) continue;
-        // A phase that did not occur took no time; any other figure is unknown.
-        for (std::size_t place = 0; place < cells.size(); ++place) {
-          cells[place] = place < phase_count ? "0" : "";
-        }
-        for_each_phase(recording, step,
-                       [&](NameId name, Nanos ns) { cells[places[0][name]] = fmt::to_string(ns); });
-        for (const Figure& figure : recording.figures_of(step)) {
-          if (!figure.is_listed()) continue;
-          cells[places[Columns::group_of(figure.kind)][figure.name]] =
-              fmt::to_string(figure.number);
-        }
+        cells = defaults;
+        for_each_figure(step, [&](ColumnGroup group, NameId name, auto number) {
+          cells.at(places[name][group]) = fmt::to_string(number);
+        });
         output.print("{},{},{},{},{},{},{}", report.ranks[i].rank, recording.attempt, step.step,
-                     stage, (step.flags & format::kProfiled) != 0, step.start_ns, step.duration_ns);
+                     stage, step.profiled, step.start_ns, step.duration_ns);
         for (const std::string& cell : cells) output.print(",{}", cell);
         output.write("\n");
       }

@@ -1,3 +1,5 @@
+#include "output/export/trace_export.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,7 +11,6 @@
 #include "import/chrome/trace_writer.hpp"
 #include "import/chrome/worker_tracks.hpp"
 #include "output/export/attempt_tracks.hpp"
-#include "output/export/export.hpp"
 #include "output/export/rank_copier.hpp"
 #include "output/export/step_filter.hpp"
 

@@ -1,6 +1,7 @@
+#include "output/html/diff_page.hpp"
+
 #include "output/html/assets.hpp"
 #include "output/html/document.hpp"
-#include "output/html/pages.hpp"
 #include "output/json/diff_json.hpp"
 #include "output/text/diff_text.hpp"
 #include "output/words/diff.hpp"

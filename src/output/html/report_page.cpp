@@ -1,4 +1,6 @@
 // What the page knows of a report. Where the JSON report has a figure, it is that very text.
+#include "output/html/report_page.hpp"
+
 #include <algorithm>
 #include <cmath>
 
@@ -6,13 +8,13 @@
 #include "base/arithmetic.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "format/reader.hpp"
+#include "import/registry.hpp"
 #include "output/html/assets.hpp"
+#include "output/html/curves.hpp"
 #include "output/html/document.hpp"
 #include "output/html/flame.hpp"
 #include "output/html/heat_map.hpp"
-#include "output/html/pages.hpp"
-#include "output/html/series.hpp"
+#include "output/html/step_series.hpp"
 #include "output/json/finding_json.hpp"
 #include "output/json/incident_json.hpp"
 #include "output/json/json_report.hpp"
@@ -182,16 +184,16 @@ class ReportData {
     json_.key("metric_curves").array([&] {
       if (has_metrics_) return;
       write_metric_curves(json_, rank.rank, attempts);
-      has_metrics_ = std::ranges::any_of(attempts, [](const Recording& attempt) {
-        return std::ranges::count(attempt.figures, Figure::Kind::kMetric, &Figure::kind) > 0;
-      });
+      has_metrics_ = std::ranges::any_of(
+          attempts, [](const Recording& attempt) { return attempt.steps.outline().has_metrics; });
     });
   }
 
   static std::vector<Recording> read_again(const RankDigest& rank) {
-    std::vector<Recording> recordings = read_rank(rank.source);
+    std::vector<Recording> recordings = import_rank(rank.source);
     std::erase_if(recordings, [&](const Recording& recording) {
-      return std::ranges::count(rank.attempts, recording.attempt, &AttemptDigest::attempt) == 0;
+      return !std::ranges::binary_search(rank.attempts, recording.attempt, {},
+                                         &AttemptDigest::attempt);
     });
     return recordings;
   }

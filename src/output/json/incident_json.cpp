@@ -4,7 +4,7 @@ namespace stepscope {
 namespace {
 
 void write_evidence_json(JsonWriter& json, const Incident& incident) {
-  using format::Usage;
+  using Usage = model::ThreadUsage;
   for (const auto& [key, figure] : {std::pair("wall_ns", &Usage::wall_ns),
                                     {"cpu_ns", &Usage::cpu_ns},
                                     {"minor_faults", &Usage::minor_faults},

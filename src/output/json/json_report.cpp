@@ -77,7 +77,7 @@ void write_steps(JsonWriter& json, const Recording& recording) {
       json.key("step").value(step.step);
       json.key("attempt").value(recording.attempt);
       json.key("stage").value(stage);
-      json.key("profiled").value((step.flags & format::kProfiled) != 0);
+      json.key("profiled").value(step.profiled);
       json.key("start_ns").value(step.start_ns);
       json.key("duration_ns").value(step.duration_ns);
       write_step_figures(json, recording, step);

@@ -29,7 +29,7 @@ void write_diff_ops(const Diff& diff, bool kernels, std::size_t top, TextLayout&
   }
   if (rows.size() == 1) return;
   layout.blank_line();
-  layout.table(std::move(rows), "l");
+  layout.table(rows, "l");
   if (more > 0) layout.paragraph("", fmt::format("and {} more; --top 0 lists all", more));
 }
 
@@ -45,7 +45,7 @@ void write_text_diff(const Diff& diff, std::size_t top, TextLayout& layout) {
     rows.push_back({shorten(name, 24), format_time(ns.a), format_time(ns.b), describe_change(ns)});
   }
   layout.blank_line();
-  layout.table(std::move(rows), "l");
+  layout.table(rows, "l");
   for (const bool kernels : {false, true}) write_diff_ops(diff, kernels, top, layout);
 }
 

@@ -25,7 +25,7 @@ void write_kernels_text(const DeviceFigures& device, Nanos judged_ns, std::size_
                     format_percent(fraction(kernel.total_ns / devices, whole_ns))});
   }
   layout.blank_line();
-  layout.table(std::move(rows), "l");
+  layout.table(rows, "l");
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ void write_operators_text(const RankDigest& rank, std::size_t top, TextLayout& l
   }
   if (!ops.empty()) {
     layout.blank_line();
-    layout.table(std::move(rows), "l");
+    layout.table(rows, "l");
   }
   const auto& device = rank.traces->device;
   if (device && device->kernel_calls > 0)

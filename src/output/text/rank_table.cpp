@@ -57,7 +57,7 @@ void add_phase_columns(const Report& report, std::vector<RankColumn>& columns) {
   for (const RankDigest& rank : report.ranks) {
     for (const auto& [name, ns] : shown_summary(rank).timed.phases) phases.add(name, ns);
   }
-  for (const auto& entry : largest(phases, kPhaseColumns)) {
+  for (const auto& entry : phases.largest(kPhaseColumns)) {
     columns.push_back({shorten(entry.first, 10), [phase = entry.first](const RankDigest& rank) {
                          const Summary& summary = shown_summary(rank);
                          return summary.timed.ns > 0
@@ -115,8 +115,8 @@ void write_ranks_text(const Report& report, std::size_t top, TextLayout& layout)
     for (std::size_t i = 0; i < shown.size(); ++i) rows[i + 1].push_back(column.cell(*shown[i]));
   }
   layout.blank_line();
-  layout.table(std::move(rows), fmt::format("r{}{}", names_hosts(report) ? "l" : "",
-                                            knows_states(report) ? "l" : ""));
+  layout.table(
+      rows, fmt::format("r{}{}", names_hosts(report) ? "l" : "", knows_states(report) ? "l" : ""));
   if (shown.size() == report.ranks.size()) return;
   layout.paragraph("",
                    fmt::format("and {}; --top 0 lists all.",

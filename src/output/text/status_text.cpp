@@ -66,7 +66,7 @@ void write_ranks(const Report& report, std::size_t top, TextLayout& layout) {
   std::vector<Row> rows = {{"Rank", "Host", "Pid", "State", "Step", "Phase", "Still for", ""}};
   for (const RankSet& ranks : groups) rows.push_back(row_of(report, ranks));
   layout.blank_line();
-  layout.table(std::move(rows), "llrlrlrl");
+  layout.table(rows, "llrlrlrl");
   if (hidden > 0)
     layout.paragraph("", fmt::format("and {}; --top 0 lists all.", counted(hidden, "more rank")));
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "base/text.hpp"
 
@@ -47,24 +48,29 @@ void TextLayout::advice(std::string_view text) {
 
 void TextLayout::unwrapped(std::string_view text) { line(printable(text), Tone::kPlain); }
 
-void TextLayout::table(std::vector<Row> rows, std::string_view alignment) {
+void TextLayout::table(const std::vector<Row>& rows, std::string_view alignment) {
+  long_table([&](const RowHandler& handle) { std::ranges::for_each(rows, handle); }, alignment);
+}
+
+void TextLayout::long_table(const std::function<void(const RowHandler&)>& for_each_row,
+                            std::string_view alignment) {
   std::vector<std::size_t> widths;
-  for (Row& row : rows) {
+  for_each_row([&](const Row& row) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      row[i] = printable(row[i]);
-      widths[i] = std::max(widths[i], character_count(row[i]));
-    }
-  }
-  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], character_count(printable(row[i])));
+  });
+  Tone tone = Tone::kStrong;
+  for_each_row([&](const Row& row) {
     std::string text;
     for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - character_count(row[i]), ' ');
+      const std::string cell = printable(row[i]);
+      const std::string padding(widths[i] - character_count(cell), ' ');
       const bool left = i < alignment.size() && alignment[i] == 'l';
-      text.append(left ? row[i] : padding).append(left ? padding : row[i]).append("  ");
+      text.append(left ? cell : padding).append(left ? padding : cell).append("  ");
     }
-    line(text, &row == rows.data() ? Tone::kStrong : Tone::kPlain);
-  }
+    line(text, std::exchange(tone, Tone::kPlain));
+  });
 }
 
 std::string TextLayout::bar(double fraction) {

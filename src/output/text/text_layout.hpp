@@ -1,6 +1,7 @@
 // Paragraphs, tables and bars for a terminal. All text that passes through is made printable.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -39,7 +40,12 @@ class TextLayout {
   void unwrapped(std::string_view text);
 
   // The first row is the heading. `alignment` has 'l' or 'r' for each column; further ones are 'r'.
-  void table(std::vector<Row> rows, std::string_view alignment);
+  void table(const std::vector<Row>& rows, std::string_view alignment);
+
+  // The same for rows that are too many to keep. `for_each_row` is called twice.
+  using RowHandler = std::function<void(const Row&)>;
+  void long_table(const std::function<void(const RowHandler&)>& for_each_row,
+                  std::string_view alignment);
 
   static std::string bar(double fraction);
 

@@ -64,7 +64,7 @@ void write_phases(const RankDigest& rank, std::size_t top, TextLayout& layout) {
     row.push_back(TextLayout::bar(share));
     rows.push_back(std::move(row));
   };
-  const auto shown = largest(timed.phases, top);
+  const auto shown = timed.phases.largest(top);
   double other_rest = 1;
   for (const auto& [name, ns] : shown) {
     other_rest -= beside.share(name);
@@ -73,31 +73,36 @@ void write_phases(const RankDigest& rank, std::size_t top, TextLayout& layout) {
   if (const Nanos rest = timed.ns - shown.sum(); rest > 0)
     add(fmt::format("({} more)", timed.phases.size() - shown.size()), rest, other_rest);
   layout.blank_line();
-  layout.table(std::move(rows), has_both ? "lrrrl" : "lrrl");
+  layout.table(rows, has_both ? "lrrrl" : "lrrl");
 }
 
 void write_steps(const RankDigest& rank, const std::vector<Recording>& recordings,
                  TextLayout& layout) {
-  const auto phases = largest(rank.all.timed.phases, kPhaseColumns + 2);
-  std::vector<Row> rows = {{"Rank", "Attempt", "Step", "Time"}};
-  for (const auto& entry : phases) rows[0].push_back(shorten(entry.first, 10));
-  if (rank.all.by_device()) rows[0].emplace_back("Clock");
-  for (const Recording& recording : recordings) {
-    for (const Step& step : recording.steps) {
-      Totals<Nanos> own;
-      recording.for_each_timed_phase(
-          step, [&](NameId name, Nanos ns) { own.add(recording.names[name], ns); });
-      Row& row = rows.emplace_back(Row{std::to_string(rank.rank), std::to_string(recording.attempt),
-                                       std::to_string(step.step), format_duration(own.sum())});
-      for (const auto& entry : phases) {
-        const Nanos ns = own.of(entry.first);
-        row.push_back(ns > 0 ? format_duration(ns) : "-");
-      }
-      if (rank.all.by_device()) row.emplace_back(to_string(step.clock));
+  const auto phases = rank.all.timed.phases.largest(kPhaseColumns + 2);
+  Row heading = {"Rank", "Attempt", "Step", "Time"};
+  for (const auto& entry : phases) heading.push_back(shorten(entry.first, 10));
+  if (rank.all.by_device()) heading.emplace_back("Clock");
+  const auto row_of = [&](const Recording& recording, const Step& step) {
+    Totals<Nanos> own;
+    for (const auto& phase : step.timed_phases()) own.add(recording.names[phase.name], phase.ns);
+    Row row = {std::to_string(rank.rank), std::to_string(recording.attempt),
+               std::to_string(step.step), format_duration(own.sum())};
+    for (const auto& entry : phases) {
+      const Nanos ns = own.of(entry.first);
+      row.push_back(ns > 0 ? format_duration(ns) : "-");
     }
-  }
+    if (rank.all.by_device()) row.emplace_back(to_string(step.clock));
+    return row;
+  };
   layout.blank_line();
-  layout.table(std::move(rows), "");
+  layout.long_table(
+      [&](const TextLayout::RowHandler& handle) {
+        handle(heading);
+        for (const Recording& recording : recordings) {
+          for (const Step& step : recording.steps) handle(row_of(recording, step));
+        }
+      },
+      "");
 }
 
 void write_sections(const Report& report, Extent extent, TextLayout& layout) {

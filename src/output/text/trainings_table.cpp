@@ -36,7 +36,7 @@ void write_trainings_text(const Report& report, std::size_t rows, TextLayout& la
   for (const Report* training : std::span(trainings).subspan(hidden))
     table.push_back(training_row(*training, training == &report));
   layout.blank_line();
-  layout.table(std::move(table), "lllrrl");
+  layout.table(table, "lllrrl");
   if (hidden > 0) layout.paragraph("", fmt::format("and {} before; --top 0 lists all.", hidden));
 }
 

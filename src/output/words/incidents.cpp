@@ -12,7 +12,7 @@
 namespace stepscope {
 namespace {
 
-std::string describe_usage(const format::Usage& usage) {
+std::string describe_usage(const model::ThreadUsage& usage) {
   constexpr std::int64_t kMany = 10;
   const double cpu = std::clamp(fraction(usage.cpu_ns, usage.wall_ns), 0.0, 1.0);
   std::string text = fmt::format("{} on the CPU", format_percent(cpu));

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/text.hpp"
 
@@ -43,18 +42,6 @@ std::string short_name(std::string name, std::size_t characters) {
 std::string rank_and_host(const RankDigest& rank) {
   const auto host = rank.latest().facts.text(format::fact::kHost);
   return fmt::format("rank {}{}", rank.rank, host ? " on " + *host : "");
-}
-
-Totals<Nanos> largest(Totals<Nanos> totals, std::size_t count) {
-  if (totals.size() <= count) return totals;
-  std::vector<std::size_t> order(totals.size());
-  std::iota(order.begin(), order.end(), std::size_t{0});
-  std::ranges::stable_sort(order, std::greater{}, [&](std::size_t i) { return totals[i].second; });
-  order.resize(count);
-  std::ranges::sort(order);
-  Totals<Nanos> kept;
-  for (const std::size_t i : order) kept.add(totals[i].first, totals[i].second);
-  return kept;
 }
 
 std::string capitalised(std::string text) {

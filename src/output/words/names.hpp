@@ -18,9 +18,6 @@ std::string short_name(std::string name, std::size_t characters);
 // "rank 3 on node7"
 std::string rank_and_host(const RankDigest& rank);
 
-// The `count` largest, in their own order.
-Totals<Nanos> largest(Totals<Nanos> totals, std::size_t count);
-
 // With a capital first letter.
 std::string capitalised(std::string text);
 

@@ -47,7 +47,7 @@ void add_startup_line(const RankDigest& rank, Lines& lines) {
   std::string text =
       fmt::format("{} before the first step, then {} in {}", format_duration(startup),
                   counted(warmup.step_count, "warm-up step"), format_duration(warmup.timed.ns));
-  for (const auto& [name, ns] : largest(warmup.timed.phases, 1)) {
+  for (const auto& [name, ns] : warmup.timed.phases.largest(1)) {
     text += fmt::format(" ({} {})", format_percent(warmup.timed.phases.share(name)), name);
   }
   if (rank.attempts.size() > 1) text += ", over all attempts";

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "analysis/digest/trace/trace_vocabulary.hpp"
 #include "base/units.hpp"
+#include "import/vocabulary.hpp"
 #include "output/words/names.hpp"
 
 namespace stepscope {

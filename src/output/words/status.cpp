@@ -31,7 +31,7 @@ void add_recent_lines(const Report& report, Lines& lines) {
                           counted(recent.timed.count, "step"),
                           report.ranks.size() > 1 ? fmt::format(" of rank {}", rank.rank) : ""));
     std::vector<std::string> phases;
-    for (const auto& entry : largest(recent.timed.phases, kMostPhases)) {
+    for (const auto& entry : recent.timed.phases.largest(kMostPhases)) {
       phases.push_back(fmt::format("{} {}", entry.first,
                                    format_percent(recent.timed.phases.share(entry.first))));
     }

@@ -12,13 +12,15 @@ class SharedMachine {
  public:
   std::vector<StepTimes> runs(int count, double slowdown) {
     std::vector<StepTimes> all(static_cast<std::size_t>(count));
-    for (StepTimes& run : all) {
+    for (StepTimes& times : all) {
+      std::vector<double> run;
       const double level = 1e7 * slowdown * (1 + 0.15 * uniform());
       bool disturbed = uniform() < 0.3;
       for (int step = 0; step < 60; ++step) {
         if (uniform() < (disturbed ? 0.1 : 0.05)) disturbed = !disturbed;
         run.push_back(level * (disturbed ? 2 : 1) * (1 + 0.1 * uniform()));
       }
+      times = step_times_of(run);
     }
     return all;
   }
@@ -44,17 +46,21 @@ TEST(Diff, NoiseIsNoVerdictAndASlowdownIsNeverSame) {
 }
 
 TEST(Diff, TheSameMedianIsNotEnough) {
-  const std::vector<StepTimes> before = {StepTimes(40, 100)};
-  std::vector<StepTimes> after = {StepTimes(40, 101)};
-  EXPECT_EQ(judge_times(before, after, false).verdict, Verdict::kSame);
-  EXPECT_EQ(judge_times(before, after, true).verdict, Verdict::kInconclusive);
-  for (std::size_t step = 0; step < 40; step += 10) after[0][step] = 400;
-  EXPECT_EQ(judge_times(before, after, false).verdict, Verdict::kInconclusive);
+  const std::array before = {step_times_of(std::vector<double>(40, 100))};
+  std::vector<double> after(40, 101);
+  const auto verdict = [&](bool work_changed) {
+    return judge_times(before, std::array{step_times_of(after)}, work_changed).verdict;
+  };
+  EXPECT_EQ(verdict(false), Verdict::kSame);
+  EXPECT_EQ(verdict(true), Verdict::kInconclusive);
+  for (std::size_t step = 0; step < 40; step += 10) after[step] = 400;
+  EXPECT_EQ(verdict(false), Verdict::kInconclusive);
 }
 
 TEST(Diff, OneStepShowsOnlyALargeChange) {
   const auto verdict = [](double after) {
-    return judge_times(std::array{StepTimes{100}}, std::array{StepTimes{after}}, false).verdict;
+    const auto one_step = [](double ns) { return std::array{step_times_of({&ns, 1})}; };
+    return judge_times(one_step(100), one_step(after), false).verdict;
   };
   EXPECT_EQ(verdict(100), Verdict::kSame);
   EXPECT_EQ(verdict(140), Verdict::kInconclusive);

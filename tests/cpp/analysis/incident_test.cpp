@@ -347,7 +347,9 @@ TEST(Evidence, HasABudget) {
     session->close({});
   }
   EXPECT_EQ(dir.report().incidents.size(), 500);
-  EXPECT_EQ(dir.recording().evidence.size(), SlowSteps::kAllowance);
+  const auto has_evidence = [](const Step& step) { return step.evidence.has_value(); };
+  EXPECT_EQ(std::ranges::count_if(all_of(dir.recording().steps), has_evidence),
+            SlowSteps::kAllowance);
 }
 
 }  // namespace

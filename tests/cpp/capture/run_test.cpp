@@ -20,12 +20,14 @@ TEST(CppRun, RecordsPhasesMetricsAndWork) {
   }
   const Recording recording = dir.recording();
   EXPECT_EQ(recording.state, State::kFinished);
-  EXPECT_EQ(recording.steps.at(0).step, 3);
+  EXPECT_EQ(recording.steps.front().step, 3);
   EXPECT_THAT(phases_of(recording, 0),
               ElementsAre(testing::Pair("augment", testing::Ge(2 * kMs)), testing::Key("other")));
   std::map<std::string, double> figures;
-  for (const Figure& figure : recording.figures)
-    figures[recording.names[figure.name]] = figure.number;
+  for (const Step& step : recording.steps) {
+    for (const auto& [name, value] : step.work) figures[recording.names[name]] = value;
+    for (const auto& [name, value] : step.metrics) figures[recording.names[name]] = value;
+  }
   EXPECT_EQ(figures, (std::map<std::string, double>{{"samples", 32}, {"train/loss", 0.3}}));
 }
 

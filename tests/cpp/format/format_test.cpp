@@ -20,14 +20,15 @@ TEST_P(Storages, KeepEveryStepAcrossSegmentsAndTheLatestSpans) {
   ASSERT_EQ(recording.steps.size(), kSteps);
   EXPECT_TRUE(path_exists(dir.path() / "rank0/attempt0/steps.2"));
   EXPECT_THAT(recording.warnings, IsEmpty());
-  const Nanos start = recording.steps[0].start_ns;
+  const Nanos start = recording.steps.front().start_ns;
   for (std::int64_t i = 0; const Step& step : recording.steps) {
     ASSERT_EQ(std::pair(step.step, step.start_ns), std::pair(i, start + 3 * i));
     ++i;
   }
-  ASSERT_EQ(recording.spans.size(), format::kRingCapacity - 1);
-  EXPECT_TRUE(std::ranges::is_sorted(recording.spans, {}, &format::Span::start_ns));
-  EXPECT_EQ(recording.spans.back().start_ns, recording.steps.back().start_ns + 1);
+  const auto spans = all_of(recording.recent_spans);
+  ASSERT_EQ(spans.size(), format::kRingCapacity - 1);
+  EXPECT_TRUE(std::ranges::is_sorted(spans, {}, &model::PhaseSpan::start_ns));
+  EXPECT_EQ(spans.back().start_ns, recording.steps.back().start_ns + 1);
 }
 
 TEST_P(Storages, AreWholeAtAnyMomentOfWriting) {
@@ -55,7 +56,7 @@ TEST(Format, ARecordOfAnUnknownKindIsSkipped) {
   recorder.write_values(format::Kind{999}, 0, std::array{format::Value{1, 2}});
   recorder.write_step({7, 1, 0, 0, 0, 0}, {}, {});
   const Recording recording = dir.recording();
-  EXPECT_EQ(recording.steps.at(0).step, 7);
+  EXPECT_EQ(recording.steps.front().step, 7);
   EXPECT_THAT(recording.warnings, IsEmpty());
 }
 

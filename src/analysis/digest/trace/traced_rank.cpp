@@ -23,38 +23,35 @@ NameId builtin_id(std::string_view phase) {
   return static_cast<NameId>(std::ranges::find(kBuiltinNames, phase) - kBuiltinNames.begin());
 }
 
-void add_traced_step(Recording& recording, const TraceStep& traced) {
-  const auto first_phase = static_cast<std::uint32_t>(recording.phase_times.size());
-  const auto first_figure = static_cast<std::uint32_t>(recording.figures.size());
-  for (auto [phase, ns] : traced.phases) {
-    for (; ns > 0; ns -= format::PhaseTime::kMaxNs) {
-      recording.phase_times.push_back(format::PhaseTime::of(builtin_id(phase), ns));
-    }
+Step step_of(const TraceStep& traced) {
+  Step step;
+  step.step = traced.step;
+  step.start_ns = traced.start_ns;
+  step.duration_ns = traced.duration_ns;
+  step.profiled = true;
+  for (const auto& [phase, ns] : traced.phases) {
+    if (ns > 0) step.phases.push_back({builtin_id(phase), ns});
   }
-  for (const auto& [phase, ns] : traced.device_phases) {
-    recording.figures.push_back({static_cast<std::uint32_t>(recording.steps.size()),
-                                 Figure::Kind::kDevicePhase, builtin_id(phase),
-                                 static_cast<double>(ns)});
-  }
-  recording.steps.push_back(
-      {traced.step, traced.start_ns, traced.duration_ns, first_phase, first_figure,
-       static_cast<std::uint16_t>(recording.phase_times.size() - first_phase),
-       static_cast<std::uint16_t>(traced.device_phases.size()), format::kProfiled});
+  for (const auto& [phase, ns] : traced.device_phases)
+    step.device_phases.push_back({builtin_id(phase), ns});
+  return step;
 }
 
 }  // namespace
 
 std::vector<Recording> recordings_of(std::span<const JobFile> files) {
   std::vector<Recording> recordings;
-  for (const JobFile& file : files) {
-    if (recordings.empty() || recordings.back().attempt != file.attempt) {
-      Recording& recording = recordings.emplace_back();
-      recording.attempt = file.attempt;
-      recording.state = State::kUnknown;
-      recording.facts = facts_of(file.digest);
-      recording.names.assign(kBuiltinNames.begin(), kBuiltinNames.end());
+  for (auto file = files.begin(); file != files.end();) {
+    Recording& recording = recordings.emplace_back();
+    recording.attempt = file->attempt;
+    recording.state = State::kUnknown;
+    recording.facts = facts_of(file->digest);
+    recording.names.assign(kBuiltinNames.begin(), kBuiltinNames.end());
+    std::vector<Step> steps;
+    for (; file != files.end() && file->attempt == recording.attempt; ++file) {
+      for (const TraceStep& step : file->digest.steps) steps.push_back(step_of(step));
     }
-    for (const TraceStep& step : file.digest.steps) add_traced_step(recordings.back(), step);
+    recording.steps = model::Steps::on_host_clock(std::move(steps));
   }
   return recordings;
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "format/recording.hpp"
+#include "format/attempt_status.hpp"
 
 namespace stepscope {
 

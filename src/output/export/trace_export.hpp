@@ -1,5 +1,6 @@
-// A run or a job's traces in forms that other tools read.
 #pragma once
+
+#include <vector>
 
 #include "analysis/report/report.hpp"
 #include "base/output.hpp"
@@ -7,13 +8,10 @@
 
 namespace stepscope {
 
-// A row for each step. Needs Detail::kSteps.
-void write_csv(const Report& report, StepRange range, Output& output);
-
 // One Chrome trace of all ranks: a run's steps and phases, and the events of its windows or of the
 // trace files, which are streamed. Ranks are lined up by wall clock, or where their collectives
 // show that the clocks disagree, by those. Returns what was added to each rank's times. Needs
-// Detail::kSpans. Throws Error.
+// Detail::kSteps. Throws Error.
 std::vector<Nanos> write_chrome_trace(const Report& report, StepRange range, Output& output,
                                       const Progress& progress = {});
 

@@ -1,4 +1,4 @@
-#include "format/recording.hpp"
+#include "format/attempt_status.hpp"
 
 #include "base/text.hpp"
 
@@ -12,12 +12,6 @@ std::optional<std::string> Facts::text(std::string_view key) const {
 
 std::optional<std::int64_t> Facts::number(std::string_view key) const {
   return parse_integer(text(key).value_or(""));
-}
-
-Nanos Recording::device_time_of(const Step& step) const {
-  Nanos total = 0;
-  for_each_timed_phase(step, [&](NameId /*name*/, Nanos ns) { total += ns; });
-  return std::min(total, format::PhaseTime::kMaxNs);
 }
 
 }  // namespace stepscope
