@@ -6,14 +6,29 @@ import atexit
 import contextlib
 import os
 import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from . import _core, _engines, _hooks, _memory, _setting, _tensors, _unplanned
+from . import _core, _engines, _hooks, _memory, _on_demand, _process_info, _tensors
 from ._hooks import device
 from ._startup._stepscope_launch import leave_note
 
 session: _core.Session | None = None
 _automatic = False
 _earlier_error: object = None
+
+
+class Sources(NamedTuple):
+    """What the core's collectors ask Python for. See src/capture/collectors/frontend.hpp."""
+
+    describe: Callable[[], _process_info.ProcessInfo | None]
+    find_device: Callable[[], device.Events | None]
+    read_allocators: Callable[[], list[_memory.Reading]]
+    read_device_metrics: Callable[[], list[_memory.Reading]]
+    read_late: Callable[[Any], object]
+    count_collectives: Callable[[], dict[str, int]]
+    scheduled_engines: Callable[[int], _engines.Engines]
+    on_demand_engines: Callable[[int, bool, int], _engines.Engines]
 
 
 def start(  # noqa: PLR0913
@@ -38,12 +53,16 @@ def start(  # noqa: PLR0913
         strict=strict,
         automatic=automatic,
         spawned=bool(multiprocessing and multiprocessing.parent_process()),
-        describe=lambda: _describe(place),
-        find_device=_find_device,
-        read_devices=_memory.Meter().read,
-        read_late=_tensors.read_late,
-        count_collectives=_setting.count_collectives,
-        unplanned_engines=_unplanned.engines,
+        sources=Sources(
+            describe=lambda: _describe(place),
+            find_device=_find_device,
+            read_allocators=_memory.Meter().read,
+            read_device_metrics=_memory.Meter(gauges=True).read,
+            read_late=_tensors.read_late,
+            count_collectives=_process_info.count_collectives,
+            scheduled_engines=_engines.Engines(_engines.Request("auto", None, None, {})).on_rank,
+            on_demand_engines=_on_demand.engines,
+        ),
     )
     if dir and os.environ.get("STEPSCOPE_LAUNCH") and os.path.abspath(dir) != str(started.dir):
         _core.tell(f"under `stepscope run`, this run is recorded in {started.dir}, not in {dir}")
@@ -51,7 +70,7 @@ def start(  # noqa: PLR0913
     _earlier_error = getattr(sys, "last_value", None)
     atexit.unregister(_close_at_exit)
     atexit.register(_close_at_exit)
-    _hooks.install(_trouble, _next_training)
+    _hooks.install(_warn_and_record, _next_training)
     return started
 
 
@@ -62,10 +81,8 @@ def begin(
     earlier_trainings: int = 0,
 ) -> None:
     """Begins the first step, these observers, and those that ``stepscope run`` asks for."""
-    engines = _engines.Engines(_engines.Request("auto", None, None, {}))
     try:
-        meter = _memory.Meter(gauges=True)
-        started.begin(observers, stage, engines.on_rank, meter.read, earlier_trainings)
+        started.begin(observers, stage, earlier_trainings)
     except BaseException as error:
         close(started, error)
         raise
@@ -108,13 +125,13 @@ def _message(error: BaseException) -> str:
     return ""
 
 
-def _trouble(topic: str, message: str) -> None:
+def _warn_and_record(topic: str, message: str) -> None:
     if session:
-        session.trouble(topic, message)
+        session.warn_and_record(topic, message)
 
 
-def _describe(place: tuple[int, int] | None) -> _setting.Setting | None:
-    if _automatic and _setting.in_loader_worker():
+def _describe(place: tuple[int, int] | None) -> _process_info.ProcessInfo | None:
+    if _automatic and _process_info.in_loader_worker():
         return None
     leave_note("trained")
     # A forked multiprocessing child leaves by os._exit, and runs only these finalizers.
@@ -124,7 +141,7 @@ def _describe(place: tuple[int, int] | None) -> _setting.Setting | None:
         util.Finalize(None, _close_at_exit, exitpriority=0)
     if is_worker or "TORCHELASTIC_RUN_ID" in os.environ:
         leave_note(f"supervised.{os.getpid()}")
-    rank, world_size, facts = _setting.describe()
+    rank, world_size, facts = _process_info.describe()
     return (*(place or (rank, world_size)), facts)
 
 

@@ -2,19 +2,29 @@
 
 #include <cxxabi.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <exception>
 
-#include "api/launched_observers.hpp"
+#include "api/wiring.hpp"
 #include "base/host.hpp"
-#include "capture/collectors/cpu/cpu_sampler.hpp"
-#include "capture/collectors/memory/memory_sampler.hpp"
-#include "capture/collectors/watchdog/monitor.hpp"
+#include "base/log.hpp"
 #include "capture/session/run_dir.hpp"
 #include "capture/session/session.hpp"
+#include "capture/windows/window_observer.hpp"
 
 namespace stepscope {
 namespace {
+
+// A C++ program's operators come from the bridge that it links, if any.
+Frontend cpp_frontend() {
+  return {
+      .scheduled_engines = [](int /*rank*/) { return linked_engines(false, kDefaultMaxEvents); },
+      .on_demand_engines =
+          [](int /*rank*/, bool /*automatic*/, std::int64_t max_events) {
+            return linked_engines(false, max_events);
+          }};
+}
 
 // std::exit() destroys no local Run, and its recording would look killed.
 void close_at_exit(const std::shared_ptr<Session>& session) {
@@ -55,18 +65,13 @@ Run::Run(const RunOptions& options) : exceptions_at_start_(std::uncaught_excepti
   }
   if (!options.enabled || environment_flag(variable::kDisable)) return;
   auto observers = options.observers;
-  add_launched_observers(
-      observers, true, [](int /*rank*/) { return linked_engines(false, kDefaultMaxEvents); },
-      [] { return std::vector<DeviceMemory>(); });
-  owned_ = Session::start({.dir = choose_run_dir(options.dir, false),
-                           .first_step = options.first_step,
-                           .strict = options.strict});
+  const Frontend frontend = cpp_frontend();
+  add_launched_observers(observers, frontend);
+  owned_ = start_session({.dir = choose_run_dir(options.dir, false),
+                          .first_step = options.first_step,
+                          .strict = options.strict},
+                         frontend);
   session_ = owned_.get();
-  MemorySampler::attach(*session_, nullptr);
-  attach_cpu_sampler(*session_);
-  attach_monitor(*session_, nullptr, [](bool /*by_itself*/, std::int64_t max_events) {
-    return linked_engines(false, max_events);
-  });
   session_->open();
   close_at_exit(owned_);
   session_->observers().begin(std::move(observers));
@@ -109,7 +114,7 @@ void Run::step(std::initializer_list<std::pair<std::string_view, double>> work) 
   if (session_ == nullptr) return;
   session_->train_on_this_thread();
   session_->end_step(monotonic_ns(), work);
-  session_->settle();
+  session_->deliver_steps();
   session_->raise_errors();
 }
 

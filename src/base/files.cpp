@@ -35,8 +35,9 @@ int to_high_number(int descriptor) {
 }  // namespace
 
 void throw_file_error(std::string_view action, const fs::path& path, int error_number) {
-  throw Error(fmt::format("cannot {} {}: {}", action, path.string(),
-                          std::generic_category().message(error_number)));
+  throw FileError(fmt::format("cannot {} {}: {}", action, path.string(),
+                              std::generic_category().message(error_number)),
+                  error_number);
 }
 
 File::File(fs::path path, int flags) : path_(std::move(path)), access_(flags & O_ACCMODE) {

@@ -12,11 +12,21 @@
 #include <utility>
 #include <vector>
 
+#include "stepscope/error.hpp"
+
 namespace stepscope {
 
 namespace fs = std::filesystem;
 
-// Throws Error("cannot <action> <path>: <what error_number means>").
+// A system call on a file has failed.
+class FileError : public Error {
+ public:
+  FileError(const std::string& message, int number) : Error(message), error_number(number) {}
+
+  int error_number;  // errno
+};
+
+// Throws FileError("cannot <action> <path>: <what error_number means>").
 [[noreturn]] void throw_file_error(std::string_view action, const fs::path& path, int error_number);
 
 // An open file. No program that this process starts inherits it. Failures throw Error.

@@ -31,6 +31,9 @@ std::string shell_word(std::string_view text);
 // Code points in valid UTF-8.
 std::size_t character_count(std::string_view text);
 
+// The columns that valid UTF-8 takes in a terminal: 4 for "loss", and 4 for "损失".
+std::size_t display_width(std::string_view text);
+
 std::vector<std::string_view> split(std::string_view text, char separator);
 
 std::string_view trim(std::string_view text);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "bindings/python_calls.hpp"
-#include "capture/collectors/loop/loader_info.hpp"
+#include "capture/collectors/loader/loader_info.hpp"
 
 namespace stepscope::bindings {
 

@@ -60,7 +60,7 @@ PyTypeObject* make_type() {
 
 void catch_up(PySession& owner) {
   Session& session = *owner.session;
-  if (!session.on_training_thread() || session.is_capturing()) return;
+  if (!session.on_training_thread() || session.device().is_capturing()) return;
   session.announce_step();
   session.observers().raise_error();
 }

@@ -38,7 +38,7 @@ nb::object fetch(PySession* owner, const HookCall& call) {
   if (std::exchange(owner->described_iterator, iterator.ptr()) != iterator.ptr()) {
     owner->loader = describe_loader(iterator);
     owner->samples_lead = false;
-    if (auto* sampler = MemorySampler::of(*owner->session))
+    if (const auto sampler = owner->session->collectors().find<MemorySampler>())
       sampler->add_workers(loader_workers(iterator));
   }
   const LoaderInfo* loader = owner->loader ? &*owner->loader : nullptr;
@@ -100,7 +100,7 @@ nb::object updated(PySession* owner, const HookCall& call) {
 nb::object updated_in_graph(PySession* owner, const HookCall& call) {
   if (owner == nullptr || owner->optimizers.is_open()) return nb::none();
   owner->optimizers.add_unseen(call.positional(0));
-  if (!owner->session->is_capturing()) owner->session->announce_step();
+  if (!owner->session->device().is_capturing()) owner->session->announce_step();
   return nb::none();
 }
 
@@ -108,7 +108,7 @@ nb::object updated_in_graph(PySession* owner, const HookCall& call) {
 nb::object then(PySession* owner, const HookCall& call) {
   nb::object result = call.proceed();
   if (owner == nullptr || !result.is_valid() || !call.argument(0).is_valid()) return result;
-  owner->session->troubles()->guard("hooks", "some of the loop may go unseen", [&] {
+  owner->session->diagnostics()->guard("hooks", "some of the loop may go unseen", [&] {
     call_quietly(call.callback(), nb::make_tuple(call.argument(0)));
   });
   return result;

@@ -31,7 +31,7 @@ void OptimizerCalls::count_update(nb::handle optimizer, bool seen) {
   } else if (anchor_thread_ != nullptr && anchor_thread_ != PyThreadState_Get() &&
              torch().current_graph_task().equal(nb::int_(-1)) && ++updates_elsewhere_ == 3) {
     // Inside a backward pass, an update on another thread is the autograd engine's.
-    session_.troubles()->notice(
+    session_.diagnostics()->inform(
         "threads train",
         "several threads train at once. A process has one series of steps, so the other threads' "
         "updates are not kept as steps, and phases mix the threads' work. Train in separate "

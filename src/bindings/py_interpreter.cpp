@@ -71,7 +71,7 @@ class PyInterpreter final : public Interpreter {
     PyGILState_Release(PyGILState_UNLOCKED);
   }
 
-  void hold_still(const std::function<void()>& look) override {
+  void with_lock(const std::function<void()>& look) override {
     if (Py_IsInitialized() == 0) return;
     PyEval_RestoreThread(thread_);
     try {

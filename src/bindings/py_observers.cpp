@@ -7,7 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "capture/collectors/memory/memory_observer.hpp"
-#include "capture/sinks/tensorboard/curve_writer.hpp"
+#include "capture/sinks/tensorboard/tensorboard_sink.hpp"
 #include "stepscope/tensorboard_observer.hpp"
 
 namespace stepscope::bindings {

@@ -11,18 +11,17 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "api/launched_observers.hpp"
+#include "api/wiring.hpp"
 #include "base/host.hpp"
+#include "base/log.hpp"
 #include "bindings/device_events.hpp"
 #include "bindings/numbers.hpp"
 #include "bindings/py_engines.hpp"
 #include "bindings/py_interpreter.hpp"
 #include "bindings/py_observers.hpp"
 #include "bindings/py_windows.hpp"
-#include "capture/collectors/cpu/cpu_sampler.hpp"
-#include "capture/collectors/memory/memory_sampler.hpp"
-#include "capture/collectors/watchdog/monitor.hpp"
 #include "capture/session/run_dir.hpp"
+#include "capture/windows/window_writer.hpp"
 
 namespace stepscope::bindings {
 namespace {
@@ -30,7 +29,7 @@ namespace {
 using namespace nb::literals;
 
 // A stepscope._tensors.Readout.
-class TensorReadout final : public LateNumber {
+class TensorReadout final : public PendingNumber {
  public:
   explicit TensorReadout(nb::object readout) : readout_(std::move(readout)) {}
   bool is_ready() override { return nb::cast<bool>(call_quietly(readout_.attr("is_ready"))); }
@@ -50,53 +49,64 @@ std::string text_of(nb::handle text) {
 // `answer` is None, or (rank, world size, facts) with None for what torch does not know.
 std::optional<ProcessInfo> to_process_info(const nb::object& answer) {
   if (answer.is_none()) return std::nullopt;
-  ProcessInfo setting{placement_from_environment(), {}};
+  ProcessInfo process{placement_from_environment(), {}};
   if (!answer[0].is_none()) {
-    setting.placement.rank = nb::cast<int>(answer[0]);
-    setting.placement.world_size = nb::cast<int>(answer[1]);
+    process.placement.rank = nb::cast<int>(answer[0]);
+    process.placement.world_size = nb::cast<int>(answer[1]);
   }
   for (const auto [key, value] : nb::cast<nb::dict>(answer[2])) {
-    setting.facts.emplace_back(text_of(key), text_of(value));
+    process.facts.emplace_back(text_of(key), text_of(value));
   }
-  return setting;
+  return process;
+}
+
+// `sources` is a stepscope._active.Sources.
+Frontend python_frontend(StepOn step_on, bool automatic, nb::handle sources) {
+  const auto source = [&](const char* name) -> nb::object { return sources.attr(name); };
+  return {
+      .has_hooks = true,
+      .step_on = step_on,
+      .automatic = automatic,
+      .find_device = [find = source("find_device")]() -> std::unique_ptr<DeviceEvents> {
+        const nb::object events = call_quietly(find);
+        if (events.is_none()) return nullptr;
+        return make_device_events(events);
+      },
+      .make_interpreter = [count = source("count_collectives")] { return make_interpreter(count); },
+      .read_allocators = to_read_devices(source("read_allocators")),
+      .read_device_metrics = to_read_devices(source("read_device_metrics")),
+      .scheduled_engines = to_engines_of_rank(source("scheduled_engines")),
+      .on_demand_engines =
+          [make = source("on_demand_engines")](int rank, bool is_automatic,
+                                               std::int64_t max_events) {
+            return to_engine_source(
+                call_quietly(make, nb::make_tuple(rank, is_automatic, max_events)));
+          },
+  };
 }
 
 std::shared_ptr<PySession> start(const std::optional<fs::path>& dir, const std::string& step_on,
                                  std::int64_t first_step, bool strict, bool automatic, bool spawned,
-                                 const nb::callable& describe, const nb::callable& find_device,
-                                 const nb::callable& read_devices, const nb::callable& read_late,
-                                 const nb::callable& count_collectives,
-                                 const nb::callable& unplanned_engines) {
-  const StepOn mode = parse_step_on(step_on);
-  auto session = Session::start({
-      .dir = choose_run_dir(dir.value_or(""), spawned),
-      .first_step = first_step,
-      .strict = strict,
-      .describe = [describe] { return to_process_info(call_quietly(describe)); },
-      .find_device = [find_device]() -> std::unique_ptr<DeviceEvents> {
-        const nb::object events = call_quietly(find_device);
-        if (events.is_none()) return nullptr;
-        return make_device_events(events);
+                                 nb::handle sources) {
+  Frontend frontend = python_frontend(parse_step_on(step_on), automatic, sources);
+  const nb::object describe = sources.attr("describe");
+  const auto started = std::make_shared<PySession>(
+      SessionOptions{
+          .dir = choose_run_dir(dir.value_or(""), spawned),
+          .first_step = first_step,
+          .strict = strict,
+          .describe = [describe] { return to_process_info(call_quietly(describe)); },
+          .wait = [](const std::function<void()>& work) { without_gil(work); },
       },
-      .wait = [](const std::function<void()>& work) { without_gil(work); },
-  });
-  MemorySampler::attach(*session, to_read_devices(read_devices));
-  attach_cpu_sampler(*session);
-  attach_monitor(*session, make_interpreter(count_collectives),
-                 [unplanned_engines, &placed = *session](bool by_itself, std::int64_t max_events) {
-                   return to_engine_source(call_quietly(
-                       unplanned_engines, nb::make_tuple(placed.rank(), by_itself, max_events)));
-                 });
+      std::move(frontend));
+  started->read_late = sources.attr("read_late");
   // The files wait for the loop to begin: only then is the rank sure to be known.
-  if (!automatic) session->create_dir();
-  active_session() = std::make_shared<PySession>(std::move(session), mode, automatic);
-  active_session()->read_late = read_late;
-  return active_session();
+  if (!automatic) started->session->create_dir();
+  return active_session() = started;
 }
 
-// The last three serve the observers that the launcher asks for.
 void begin(PySession& self, const std::vector<ObserverHandle>& handles, const std::string& stage,
-           nb::object make_engines, nb::object read_devices, int earlier_trainings) {
+           int earlier_trainings) {
   std::vector<std::shared_ptr<Observer>> observers;
   observers.reserve(handles.size());
   for (const ObserverHandle& handle : handles) observers.push_back(handle.observer);
@@ -105,8 +115,7 @@ void begin(PySession& self, const std::vector<ObserverHandle>& handles, const st
     self.session->write_fact(format::fact::kStage, stage);
     self.tracker.evaluation_is_the_work();
   }
-  add_launched_observers(observers, training, to_engines_of_rank(std::move(make_engines)),
-                         to_read_devices(std::move(read_devices)), earlier_trainings);
+  add_launched_observers(observers, self.frontend, training, earlier_trainings);
   self.tracker.begin(std::move(observers));
   self.session->raise_errors();
 }
@@ -133,7 +142,6 @@ void close(PySession& self, const std::string& outcome, nb::handle kind, nb::han
                       : outcome == "replaced" ? format::Outcome::kReplaced
                                               : format::Outcome::kFinished,
                       text_of(kind), text_of(message), exiting};
-  self.tracker.finish(ending.outcome == format::Outcome::kFinished);
   if (const std::string shapes = self.batch_shapes.to_json();
       ending.outcome == format::Outcome::kFailed && !shapes.empty()) {
     self.session->write_fact(format::fact::kBatchShapes, shapes);
@@ -145,14 +153,14 @@ void close(PySession& self, const std::string& outcome, nb::handle kind, nb::han
 
 void warn_of_unread(Session& session, const Numbers& numbers, std::string_view remedy) {
   if (numbers.on_device().empty() || !session.is_live()) return;
-  session.troubles()->notice(
+  session.diagnostics()->inform(
       "device tensor", fmt::format("\"{}\" is a tensor on an accelerator, and is not stored. {}",
                                    numbers.on_device().front().first, remedy));
 }
 
 void warn_of_unreduced(Session& session, const Numbers& numbers) {
   if (numbers.unreduced().empty() || !session.is_live()) return;
-  session.troubles()->notice(
+  session.diagnostics()->inform(
       "distributed tensor",
       fmt::format("\"{}\" is a DTensor whose value only a collective could give, and is not "
                   "stored. Pass its full_tensor(), on all ranks.",
@@ -163,17 +171,17 @@ void warn_of_unreduced(Session& session, const Numbers& numbers) {
 template <typename FindMetrics>
 void start_readouts(PySession& self, const Numbers& numbers, FindMetrics&& metrics) {
   for (const auto& [name, tensor] : numbers.on_device()) {
-    if (self.session->is_capturing() || metrics() == nullptr) return;
+    if (self.session->device().is_capturing() || metrics() == nullptr) return;
     try {
       nb::object started = call_quietly(self.read_late, nb::make_tuple(tensor));
       if (started.is_none()) return;
       auto readout = std::make_unique<TensorReadout>(std::move(started));
       if (Metrics* wanted = metrics()) self.session->set_metric(*wanted, name, std::move(readout));
     } catch (const Error& error) {
-      self.session->trouble("device tensor",
-                            fmt::format("\"{}\" cannot be read without waiting for "
-                                        "its device, and is not stored: {}",
-                                        name, error.what()));
+      self.session->warn_and_record("device tensor",
+                                    fmt::format("\"{}\" cannot be read without waiting for "
+                                                "its device, and is not stored: {}",
+                                                name, error.what()));
     }
   }
 }
@@ -296,28 +304,27 @@ void bind_session(nb::module_& module) {
       .def_prop_ro("is_between_steps",
                    [](const PySession& self) { return self.tracker.is_between_steps(); })
       .def_prop_ro("steps_ended", [](const PySession& self) { return self.session->steps_ended(); })
-      .def("saved_windows", [](const PySession& self) { return self.session->saved_windows(); })
+      .def("saved_windows", [](const PySession& self) { return saved_windows(*self.session); })
       .def("mark_as_logged", [](PySession& self) { self.session->mark_as_logged(); })
       .def("begin", begin)
       .def("rank", rank_of)
-      .def("notice",
+      .def("inform",
            [](PySession& self, nb::handle topic, nb::handle message) {
-             self.session->troubles()->notice(text_of(topic), text_of(message));
+             self.session->diagnostics()->inform(text_of(topic), text_of(message));
            })
       .def("write_fact",
            [](PySession& self, nb::handle key, nb::handle value) {
              self.session->write_fact(text_of(key), text_of(value));
            })
-      .def("trouble",
+      .def("warn_and_record",
            [](PySession& self, nb::handle topic, nb::handle message) {
-             self.session->trouble(text_of(topic), text_of(message));
+             self.session->warn_and_record(text_of(topic), text_of(message));
            })
       .def("raise_errors", [](PySession& self) { self.session->raise_errors(); })
       .def("close", close, "outcome"_a, "kind"_a, "message"_a, "exiting"_a);
 
   module.def("start", start, nb::kw_only(), "dir"_a.none(), "step_on"_a, "first_step"_a, "strict"_a,
-             "automatic"_a, "spawned"_a, "describe"_a, "find_device"_a, "read_devices"_a,
-             "read_late"_a, "count_collectives"_a, "unplanned_engines"_a);
+             "automatic"_a, "spawned"_a, "sources"_a);
   module.def("active_session", [] {
     return active_session() && active_session()->session->is_live() ? active_session() : nullptr;
   });

@@ -4,21 +4,27 @@
 #include <optional>
 #include <vector>
 
+#include "api/wiring.hpp"
 #include "bindings/batch_size.hpp"
 #include "bindings/optimizer_calls.hpp"
 #include "capture/collectors/loop/loop_tracker.hpp"
 
 namespace stepscope::bindings {
 
-// A Session with all that follows a Python training loop for it. The GIL guards it.
+// A Session, and the state of the hooks that report to it. The GIL guards it.
 struct PySession {
-  PySession(std::shared_ptr<Session> started, StepOn step_on, bool automatic)
-      : session(std::move(started)),
-        tracker(*session, step_on, automatic),
+  PySession(SessionOptions options, Frontend for_collectors)
+      : frontend(std::move(for_collectors)),
+        session(start_session(std::move(options), frontend)),
+        shared_tracker(session->collectors().find<LoopTracker>()),
+        tracker(*shared_tracker),
         optimizers(*session, tracker) {}
 
+  Frontend frontend;
   std::shared_ptr<Session> session;
-  LoopTracker tracker;
+  std::shared_ptr<LoopTracker>
+      shared_tracker;  // A hook may still be running when the session closes.
+  LoopTracker& tracker;
   OptimizerCalls optimizers;
 
   nb::object read_late;  // starts the copy of a device tensor
@@ -39,7 +45,7 @@ struct PySession {
   bool knows_stage = false;      // of its pipeline
 };
 
-// The one that hooks report to, if any. A hook keeps its own reference while it runs.
+// The session that hooks report to, if any. A hook keeps its own reference while it runs.
 inline std::shared_ptr<PySession>& active_session() {
   // It outlives the interpreter, and reaching it takes neither a guard nor a pointer.
   static constinit union Undestroyed {

@@ -76,8 +76,8 @@ void bind_results(nb::module_& module) {
       .def(
           "export",
           [](const WindowHandle& self, const fs::path& path, const TraceWriter::Header& metadata) {
-            Troubles troubles(false);
-            export_window(*self.with(metadata), path, troubles);
+            Diagnostics diagnostics(false);
+            export_window(*self.with(metadata), path, diagnostics);
           },
           NoGil());
   nb::class_<Average>(module, "Average")

@@ -115,7 +115,7 @@ void make_hook_lender(nb::handle tensor) {
 // run_backward(engine, tensors, grad_tensors, keep_graph, ...)
 nb::object backward_with_arrival(PySession& owner, const HookCall& call) {
   Session& session = *owner.session;
-  if (session.world_size() < 2 || session.is_capturing()) return call.proceed();
+  if (session.world_size() < 2 || session.device().is_capturing()) return call.proceed();
   const nb::object root = root_of(call.given(1, "tensors"));
   if (!root.is_valid()) return call.proceed();
   const nb::object remove = hook_root(root, call.given(3, "keep_graph").is(Py_True));

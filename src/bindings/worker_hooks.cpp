@@ -6,14 +6,15 @@
 
 #include "bindings/batch_size.hpp"
 #include "bindings/py_interpreter.hpp"
+#include "capture/collectors/loader/loader_fetches.hpp"
 
 namespace stepscope::bindings {
 namespace {
 
 struct WorkerState {
-  std::shared_ptr<FetchBoard> board;  // A forked worker inherits it.
-  std::optional<pthread_t> thread;    // only in a worker
-  bool fetching = false;              // A data set may hold loaders of its own.
+  std::shared_ptr<FetchLog> log;    // A forked worker inherits it.
+  std::optional<pthread_t> thread;  // only in a worker
+  bool fetching = false;            // A data set may hold loaders of its own.
 };
 
 WorkerState& worker_state() {
@@ -21,19 +22,19 @@ WorkerState& worker_state() {
   return *worker;
 }
 
-// Returns whether there is a board to write to.
-bool join_board(const std::optional<std::string>& address, int number) {
+// Returns whether there is a log to write to.
+bool join_log(const std::optional<std::string>& address, int number) {
   WorkerState& worker = worker_state();
   try {
-    if (address) worker.board = std::make_shared<FetchBoard>(*address);
+    if (address) worker.log = std::make_shared<FetchLog>(*address);
   } catch (const Error&) {
     return false;  // The report says that it knows nothing of the workers.
   }
-  if (!worker.board) return false;
+  if (!worker.log) return false;
   // A spawned worker has placed no hooks of its own.
   if (!torch().tensor_type.is_valid())
     torch().tensor_type = nb::module_::import_("torch").attr("Tensor");
-  worker.board->join(number);
+  worker.log->join(number);
   worker.thread = ::pthread_self();
   worker.fetching = false;
   return true;
@@ -42,12 +43,12 @@ bool join_board(const std::optional<std::string>& address, int number) {
 // For a second thread of the worker.
 void post_stack_if_stuck() {
   const WorkerState& worker = worker_state();
-  const Nanos since = worker.board->fetching_since();
+  const Nanos since = worker.log->fetching_since();
   if (since == 0 || !worker.thread || monotonic_ns() - since < kSecond / 2) return;
   constexpr std::size_t kInnermost = 20;
   const auto frames = python_threads(*worker.thread, true).front().frames;
   const auto shown = std::span(frames).last(std::min(frames.size(), kInnermost));
-  worker.board->post_stack(since, fmt::format("{}", fmt::join(shown, "\n")));
+  worker.log->post_stack(since, fmt::format("{}", fmt::join(shown, "\n")));
 }
 
 // With batch_size=None the data set makes whole batches. Their samples are counted as the training
@@ -66,28 +67,29 @@ nb::object worker_fetch(PySession* /*owner*/, const HookCall& call) {
   WorkerState& worker = worker_state();
   if (worker.thread != ::pthread_self() || worker.fetching) return call.proceed();
   worker.fetching = true;
-  worker.board->begin_fetch();
+  worker.log->begin_fetch();
   nb::object batch = call.proceed();
-  worker.board->end_fetch(samples_fetched(call.positional(1), batch));
+  worker.log->end_fetch(samples_fetched(call.positional(1), batch));
   worker.fetching = false;
   return batch;
 }
 
 void prepare_for_workers(Session& session) {
   WorkerState& worker = worker_state();
-  if (!worker.thread) worker.board = session.open_fetch_board();
+  const auto loader = session.collectors().find<LoaderFetches>();
+  if (!worker.thread) worker.log = loader ? loader->open_log() : nullptr;
 }
 
 void bind_workers(nb::module_& module) {
-  module.def("fetch_board_address", []() -> std::optional<std::string> {
+  module.def("fetch_log_address", []() -> std::optional<std::string> {
     const WorkerState& worker = worker_state();
-    return worker.board && !worker.thread ? std::optional(worker.board->address()) : std::nullopt;
+    return worker.log && !worker.thread ? std::optional(worker.log->address()) : std::nullopt;
   });
-  module.def("join_fetch_board", join_board, nb::arg("address").none(), nb::arg("worker"));
+  module.def("join_fetch_log", join_log, nb::arg("address").none(), nb::arg("worker"));
   module.def("post_stack_if_stuck", post_stack_if_stuck);
-  module.def("leave_fetch_board", [] { worker_state().board->leave(); });
-  module.def("forget_fetch_board", [] {
-    if (!worker_state().thread) worker_state().board.reset();
+  module.def("leave_fetch_log", [] { worker_state().log->leave(); });
+  module.def("forget_fetch_log", [] {
+    if (!worker_state().thread) worker_state().log.reset();
   });
 }
 

@@ -1,4 +1,4 @@
-// What a loader's worker records, and how it finds its parent's board.
+// What a loader's worker records, and how it finds its parent's FetchLog.
 #pragma once
 
 #include "bindings/hook_type.hpp"

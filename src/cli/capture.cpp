@@ -7,7 +7,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "capture/collectors/watchdog/watchdog.hpp"
+#include "capture/collectors/windows/capture_mailbox.hpp"
 #include "capture/session/ranks.hpp"
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
@@ -97,9 +97,6 @@ class Capturer {
     const AttemptDigest& attempt = report_.rank(rank).latest();
     if (std::ranges::count(dirs_, attempt.dir) == 0)
       throw Error("the job was restarted meanwhile. Ask again.");
-    if (attempt.state == State::kRunning && attempt.vitals && !attempt.vitals->pulse) {
-      throw Error("the job was started with an earlier stepscope, which takes no requests.");
-    }
     if (attempt.state == State::kRunning) return;
     if (attempt.state == State::kFinished)
       throw Error(fmt::format("no window can be recorded: rank {} has finished.", rank));
@@ -157,7 +154,7 @@ class Capturer {
     layout.unwrapped(
         fmt::format("Saved      {} of {}", describe_steps(request), format_ranks(ranks_)));
     layout.unwrapped(fmt::format("In         {}{}", files_.front().string(),
-                                 files_.size() > 1 ? ", and its like for the others" : ""));
+                                 files_.size() > 1 ? ", and likewise for the other ranks" : ""));
     layout.unwrapped(fmt::format("Operators  stepscope report {}", run));
     layout.unwrapped(fmt::format("Timeline   stepscope export {} --steps {}:{} -o trace.json.gz",
                                  run, request.first_step, request.first_step + request.count));

@@ -41,11 +41,7 @@ inline CLI::Option* add_hang_after_option(CLI::App& command, std::optional<Nanos
       ->type_name("SECONDS");
 }
 
-// Cuts the command that `run` is to start off the arguments. Its words never meet the parser,
-// which would take `--epochs` for ours and split `[1,2]`.
-std::vector<std::string> take_command(std::vector<std::string>& arguments);
-
-void add_run(CLI::App& app, std::vector<std::string> command_words);
+void add_run(CLI::App& app);
 void add_report(CLI::App& app);
 void add_diff(CLI::App& app);
 void add_status(CLI::App& app);

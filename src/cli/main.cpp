@@ -8,12 +8,12 @@
 
 namespace {
 
-int dispatch(std::vector<std::string> arguments) {
+int dispatch(const std::vector<std::string>& arguments) {
   using namespace stepscope::cli;
   CLI::App app("A training profiler that you can leave on.", "stepscope");
   app.set_version_flag("--version", "stepscope " STEPSCOPE_VERSION);
   app.require_subcommand(0, 1);
-  add_run(app, take_command(arguments));
+  add_run(app);
   add_report(app);
   add_diff(app);
   add_status(app);

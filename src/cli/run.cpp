@@ -1,8 +1,11 @@
 #include <fmt/format.h>
 
 #include <cstdlib>
+#include <map>
 #include <memory>
 
+#include "api/wiring.hpp"
+#include "base/host.hpp"
 #include "base/log.hpp"
 #include "base/step_range.hpp"
 #include "base/text.hpp"
@@ -31,7 +34,7 @@ struct LaunchOptions {
   std::int64_t first_step = 0;
   std::string schedule;  // or the range of steps
   std::string ranks;
-  std::string tensorboard;
+  std::map<std::string, std::string> sink_dirs;  // by the variable that passes each on
   bool no_auto_capture = false;
   std::vector<std::string> command;
 };
@@ -49,8 +52,8 @@ void prepare_environment(const LaunchOptions& options, const fs::path& dir, cons
   set_variable(variable::kFirstStep, std::to_string(options.first_step));
   set_variable(variable::kSchedule, options.schedule);
   set_variable(variable::kRanks, options.ranks);
-  set_variable(variable::kTensorBoard,
-               options.tensorboard.empty() ? "" : absolute_path(options.tensorboard).string());
+  for (const auto& [name, sink_dir] : options.sink_dirs)
+    set_variable(name.c_str(), sink_dir.empty() ? "" : absolute_path(sink_dir).string());
   if (options.no_auto_capture) set_variable(variable::kAutoCapture, "0");
   if (const auto startup = find_startup_dir()) {
     const auto own = environment("PYTHONPATH");
@@ -90,6 +93,13 @@ void remove_unused_run(const fs::path& dir) {
   std::error_code ignored;
   fs::remove(dir / format::kMarkerFile, ignored);
   fs::remove(dir, ignored);
+}
+
+// In `stepscope run -o python train.py`, the flag has swallowed the interpreter.
+void check_directory_was_given(std::string_view flag, std::string_view dir,
+                               std::string_view program) {
+  if ((dir != "python" && dir != "python3") || !program.ends_with(".py")) return;
+  throw Error(fmt::format("\"{}\" was taken for a directory. Put one after {}.", dir, flag));
 }
 
 // Returns the command's wait status.
@@ -137,27 +147,32 @@ int launch(const LaunchOptions& options) {
   return status;
 }
 
-}  // namespace
-
-std::vector<std::string> take_command(std::vector<std::string>& arguments) {
-  if (arguments.empty() || arguments[0] != "run") return {};
-  const auto takes_next = [](const std::string& option) {
-    return option == "-o" ||
-           (option.starts_with("--") && option != "--help" && option != "--no-auto-capture" &&
-            option.find('=') == std::string::npos);
-  };
-  auto word = arguments.begin() + 1;
-  while (word != arguments.end() && word->starts_with('-') && *word != "--") {
-    word += takes_next(*word) && word + 1 != arguments.end() ? 2 : 1;
-  }
-  std::vector command(word != arguments.end() && *word == "--" ? word + 1 : word, arguments.end());
-  arguments.erase(word, arguments.end());
-  return command;
+// From the first word that is no option, or after `--`, CLI11 leaves the words as they are.
+void stop_parsing_at_command(CLI::App& run) {
+  run.prefix_command();
+  // COMMAND is there for the help, and refuses every word: a positional would split `[1,2]`.
+  // While it is unfilled, CLI11 does not hand the words after `--` to the top-level parser.
+  run.validate_positionals();
+  run.add_option("COMMAND", "The training command and its arguments")
+      ->type_name("...")
+      ->check([](const std::string& /*word*/) { return std::string("left unparsed"); });
 }
 
-void add_run(CLI::App& app, std::vector<std::string> command_words) {
+std::vector<std::string> command_to_run(const CLI::App& run) {
+  std::vector<std::string> words = run.remaining();
+  if (!words.empty() && words[0] == "--") {
+    words.erase(words.begin());
+  } else if (!words.empty() && words[0].starts_with('-')) {
+    throw CLI::ExtrasError(std::vector{words[0]});  // An unknown option of ours is left over too.
+  }
+  if (words.empty()) throw CLI::RequiredError("A COMMAND to run");
+  return words;
+}
+
+}  // namespace
+
+void add_run(CLI::App& app) {
   auto options = std::make_shared<LaunchOptions>();
-  options->command = std::move(command_words);
   CLI::App* command = app.add_subcommand("run", "Run a command and record its training steps");
   command
       ->add_option("-o,--output", options->dir,
@@ -188,25 +203,20 @@ void add_run(CLI::App& app, std::vector<std::string> command_words) {
                            ->add_option("--ranks", options->ranks,
                                         "Profile operators only on these ranks, such as 0,3")
                            ->type_name("LIST");
-  command
-      ->add_option("--tensorboard", options->tensorboard,
-                   "Write timings, memory and metrics to DIR for TensorBoard")
-      ->type_name("DIR");
+  for (const LaunchedSink& sink : launched_sinks())
+    command->add_option(sink.flag, options->sink_dirs[sink.variable], sink.help)->type_name("DIR");
   command->add_flag("--no-auto-capture", options->no_auto_capture,
                     "Do not profile operators automatically after repeated slow steps");
-  command->add_option("COMMAND", "The training command and its arguments")->type_name("...");
+  stop_parsing_at_command(*command);
   command->footer(
       "Examples:\n  stepscope run python train.py --epochs 3\n"
       "  stepscope run --steps 10:13 python train.py\n"
       "  stepscope run -o runs/a torchrun --nproc-per-node 8 train.py");
-  command->callback([options, schedule, steps, ranks] {
-    if (options->command.empty()) throw CLI::RequiredError("A COMMAND to run");
-    for (const std::string& folder : {options->dir, options->tensorboard}) {
-      if ((folder != "python" && folder != "python3") || !options->command[0].ends_with(".py"))
-        continue;
-      throw Error(fmt::format(
-          "\"{}\" was taken for a directory. Put one after -o or --tensorboard.", folder));
-    }
+  command->callback([options, command, schedule, steps, ranks] {
+    options->command = command_to_run(*command);
+    check_directory_was_given("-o", options->dir, options->command[0]);
+    for (const LaunchedSink& sink : launched_sinks())
+      check_directory_was_given(sink.flag, options->sink_dirs[sink.variable], options->command[0]);
     if (*steps) parse_steps(options->schedule);
     if (*steps || *schedule) parse_schedule(options->schedule);
     if (options->ranks == "all") {

@@ -233,9 +233,12 @@ struct MemorySample {
   std::array<char, 8> place;  // "host", "cuda:0"; padded with NULs
   std::int64_t used;          // resident in this process, or allocated on a device
   std::int64_t peak;          // of that, so far
-  std::int64_t beside;        // of loader workers, or reserved by a device's allocator
-  std::int64_t headroom;      // how much more there is to be had
-  std::int64_t retries;       // allocations that had to empty the allocator's cache first
+  union {
+    std::int64_t workers;   // on the host: private to the loader's workers
+    std::int64_t reserved;  // on a device: held by its allocator
+  };
+  std::int64_t headroom;  // how much more there is to be had
+  std::int64_t retries;   // allocations that had to empty the allocator's cache first
 };
 static_assert(sizeof(MemorySample) == 64, "layout changed: raise kVersion");
 

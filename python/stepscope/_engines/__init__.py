@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 
-from .. import _accelerator, _notices
+from .. import _accelerator, _diagnostics
 from . import bridge, foreign
 from .npu import NpuEngine
 from .request import Request
@@ -45,7 +45,7 @@ class Engines:
         self.last = None
         if name == "native" and bridge.load():
             if Rivals.seem_active():
-                _notices.notice(
+                _diagnostics.inform(
                     "rival",
                     "the script's own torch.profiler is recording too, so the times of "
                     "operators in stepscope's window include its cost.",
@@ -75,7 +75,7 @@ class Engines:
             asked = sorted(request.activities - {"cpu"})
             accelerator = next(filter(None, map(_present, asked)), None)
             if asked and accelerator is None:
-                _notices.notice(
+                _diagnostics.inform(
                     "no device",
                     f"device data missing: activities asks for {' and '.join(asked)}, and torch "
                     "sees no such device. Windows hold the host's operators only.",
@@ -90,7 +90,7 @@ class Engines:
         if backend := _accelerator.started():
             return backend.kind
         # A window that opens before the job has done anything cannot wait to see what it uses.
-        if self._may_start_device or not _notices.has_trained():
+        if self._may_start_device or not _diagnostics.has_trained():
             return next(
                 (each.kind for each in _accelerator.backends() if each.device_count()), None
             )

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import _core, _notices
+from .. import _core, _diagnostics
 
 if TYPE_CHECKING:
     from .bridge_cache import Cache
@@ -28,7 +28,7 @@ def load() -> bool:
     try:
         build()
     except (_core.Error, OSError) as error:
-        _notices.notice(
+        _diagnostics.inform(
             "bridge",
             f"windows use the torch engine, which costs more, since the native one is not to be "
             f"had: {error}. `stepscope doctor --build` tries again.",

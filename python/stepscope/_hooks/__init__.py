@@ -16,8 +16,10 @@ from .trainings import Trainings
 _patches: Patches | None = None
 
 
-def install(trouble: Callable[[str, str], None], next_training: Callable[[int], None]) -> None:
-    """``trouble(topic, message)`` is told of a hook that this torch has no place for."""
+def install(
+    warn_and_record: Callable[[str, str], None], next_training: Callable[[int], None]
+) -> None:
+    """``warn_and_record(topic, message)`` is told of a hook that this torch has no place for."""
     global _patches  # noqa: PLW0603
     if _patches is not None:
         return
@@ -27,7 +29,9 @@ def install(trouble: Callable[[str, str], None], next_training: Callable[[int], 
         try:
             place(patches, module)
         except Exception as error:
-            trouble(what, f"cannot see {what} in this version of {module.__name__}: {error!r}")
+            warn_and_record(
+                what, f"cannot see {what} in this version of {module.__name__}: {error!r}"
+            )
 
     collection = _core.hook("collection")
     gc.callbacks.append(collection)

@@ -20,7 +20,7 @@ _MODULE = "torch.utils.data._utils.worker"
 def place(patches: Patches, _: ModuleType) -> None:
     worker = sys.modules[_MODULE]
     patches.replace(worker, "_worker_loop", _Loop(worker._worker_loop, None))
-    patches.on_undo(_core.forget_fetch_board)
+    patches.on_undo(_core.forget_fetch_log)
 
 
 class _Loop:
@@ -42,7 +42,7 @@ class _Loop:
         import pkgutil  # noqa: PLC0415
 
         home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-        address = _core.fetch_board_address()
+        address = _core.fetch_log_address()
         if address is None or home not in map(os.path.abspath, sys.path):
             return pkgutil.resolve_name, (f"{_MODULE}:_worker_loop",)
         return _spawned, (address,)
@@ -51,7 +51,7 @@ class _Loop:
     def _recording(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[None]:
         names = _unwrapped(self).__code__.co_varnames
         number = {**dict(zip(names, args, strict=False)), **kwargs}["worker_id"]
-        if not _core.join_fetch_board(self._address, number):
+        if not _core.join_fetch_log(self._address, number):
             yield
             return
         fetch = sys.modules["torch.utils.data._utils.fetch"]
@@ -63,7 +63,7 @@ class _Loop:
             yield
         finally:
             done.set()
-            _core.leave_fetch_board()
+            _core.leave_fetch_log()
 
 
 def _unwrapped(loop: Any) -> Any:

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
-from .. import _active, _arguments, _core, _observers, _run, _setting
+from .. import _active, _arguments, _core, _observers, _process_info, _run
 from .._arguments import PathLike
 from .._engines.request import LEVELS
 from .._observers import Observer, ProfilerObserver
@@ -185,7 +185,7 @@ def _empty_means_all(args: Any, train: Callable[..., Any]) -> bool:
 def _coordinates(args: Any) -> dict[str, str]:
     """From the sizes, in Megatron's default order, where its parallel state does not say."""
     distributed = sys.modules.get("torch.distributed")
-    if _setting.parallel_coordinates() or not (distributed and distributed.is_initialized()):
+    if _process_info.parallel_coordinates() or not (distributed and distributed.is_initialized()):
         return {}
     tensor, context, pipeline = (
         getattr(args, f"{name}_parallel_size", None) or 1

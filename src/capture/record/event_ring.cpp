@@ -75,7 +75,7 @@ void EventRing::set_trouble(std::string_view text) {
 
 void EventRing::maintain() {
   store_shared(page_->heartbeat_wall_ns, wall_ns());
-  beat(monotonic_ns());
+  write_heartbeat(monotonic_ns());
   if (map_->mirrored()) mirror();
   if (map_->file().is_deleted()) throw Error(map_->file().path().string() + " has been deleted");
 }

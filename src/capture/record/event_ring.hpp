@@ -50,7 +50,7 @@ class EventRing {
   std::uint16_t flags() const noexcept { return load_shared(page_->flags); }
   format::Pulse pulse() const noexcept;
   bool is_mirrored() const { return map_->mirrored(); }
-  void beat(Nanos now) noexcept { store_shared(page_->pulse.beat_ns, now); }
+  void write_heartbeat(Nanos now) noexcept { store_shared(page_->pulse.beat_ns, now); }
   void set_outcome(format::Outcome outcome, std::string_view kind, std::string_view message);
   void set_trouble(std::string_view text);
 

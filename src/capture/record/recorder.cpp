@@ -6,7 +6,6 @@
 
 #include "base/secrets.hpp"
 #include "format/layout.hpp"
-#include "stepscope/error.hpp"
 
 namespace stepscope {
 namespace {
@@ -21,8 +20,8 @@ constexpr std::chrono::milliseconds kMaintenanceInterval{400};
 
 Recorder::Recorder(FailureHandler on_failure)
     : on_failure_(std::move(on_failure)),
-      log_([this] { keeper_.wake(); }),
-      keeper_(kMaintenanceInterval, [this] {
+      log_([this] { maintenance_.wake(); }),
+      maintenance_(kMaintenanceInterval, [this] {
         attempt([this] { log_.maintain(); });
         attempt([this] { ring_.maintain(); });
         attempt([this] { alive_.renew(); });
@@ -39,12 +38,12 @@ int Recorder::open(const fs::path& run_dir, std::optional<int> rank) {
     log_.open(dir_.path, storage);
     ring_.set_lost_records(log_.unwritten());
     ring_.maintain();
-    keeper_.start();
-  } catch (const std::exception& error) {
+    maintenance_.start();
+  } catch (const std::exception&) {
     std::error_code ignored;
     fs::remove_all(dir_.path, ignored);
     ::rmdir(dir_.path.parent_path().c_str());  // unless it holds earlier attempts
-    throw Error(error.what());
+    throw;
   }
   opened_ = true;
   return dir_.rank;
@@ -136,7 +135,7 @@ void Recorder::write(Kind kind, const Head& head, std::span<const Items>... item
 
 void Recorder::close(format::Outcome outcome, std::string_view kind, std::string_view message) {
   if (!opened_) return;
-  keeper_.stop();
+  maintenance_.stop();
   attempt([this] { log_.close(); });
   ring_.set_lost_records(log_.unwritten());
   write_outcome(outcome, kind, message);
@@ -153,8 +152,8 @@ void Recorder::write_outcome(format::Outcome outcome, std::string_view kind,
 void Recorder::attempt(const std::function<void()>& disk_work) noexcept {
   try {
     disk_work();
-  } catch (const std::exception& error) {
-    on_failure_(error.what());
+  } catch (const std::exception&) {
+    on_failure_(std::current_exception());
   }
 }
 

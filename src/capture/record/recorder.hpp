@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
 #include <functional>
 #include <optional>
 #include <span>
@@ -13,7 +14,7 @@
 #include "capture/record/attempt_dir.hpp"
 #include "capture/record/background_thread.hpp"
 #include "capture/record/event_ring.hpp"
-#include "capture/record/life_lock.hpp"
+#include "capture/record/liveness_lock.hpp"
 #include "capture/record/name_table.hpp"
 #include "capture/record/step_log.hpp"
 
@@ -23,16 +24,17 @@ namespace stepscope {
 // until open(). One thread at a time may use it.
 class Recorder {
  public:
-  // Is told when writing fails after open(), perhaps repeatedly and on a background thread.
-  using FailureHandler = std::function<void(std::string_view cause)>;
+  // Called when writing fails after open(), perhaps repeatedly and on a background thread.
+  using FailureHandler = std::function<void(const std::exception_ptr& error)>;
 
   explicit Recorder(FailureHandler on_failure);
 
-  // Claims a folder and returns the rank that it belongs to. Throws Error, leaving no folder.
+  // Claims a folder and returns the rank that it belongs to. If it throws, it leaves no folder.
   int open(const fs::path& run_dir, std::optional<int> rank);
 
   // After a failed open(): stops keeping records that will never have a file.
   void discard() { discarding_ = true; }
+  bool is_discarding() const { return discarding_; }
 
   EventRing& ring() { return ring_; }
 
@@ -51,6 +53,10 @@ class Recorder {
     return id ? id : define(name);
   }
 
+  // Windows are numbered from 0 in each attempt.
+  std::uint32_t claim_window_number() { return windows_++; }
+  std::uint32_t window_count() const { return windows_; }
+
   void write_fact(std::string_view key, std::string_view value);
   void write_note(std::string_view text);
   void write_step(format::StepHead head, std::span<const format::PhaseTime> phases,
@@ -62,7 +68,7 @@ class Recorder {
   void write_spans(std::uint32_t ordinal, std::span<const format::Span> spans);
   void write_stack(std::uint32_t ordinal, std::string_view lines);
 
-  // Writes what is left, then the goodbye. After that only write_outcome() may be called.
+  // Writes what is left, then the outcome. After that only write_outcome() may be called.
   void close(format::Outcome outcome, std::string_view kind, std::string_view message);
 
   // Corrects how a closed attempt ended.
@@ -85,11 +91,12 @@ class Recorder {
   EventRing ring_;
   StepLog log_;
   AttemptDir dir_;
-  LifeLock alive_;
+  LivenessLock alive_;
   bool opened_ = false;
   bool discarding_ = false;
+  std::uint32_t windows_ = 0;
   std::vector<format::Word> payload_;
-  BackgroundThread keeper_;  // Last, so that it stops before what it keeps is destroyed.
+  BackgroundThread maintenance_;  // Last, so that it stops before what it keeps is destroyed.
 };
 
 }  // namespace stepscope

@@ -1,9 +1,6 @@
 #include "capture/session/device_clock.hpp"
 
-#include <fmt/format.h>
-
-#include <bit>
-#include <utility>
+#include <exception>
 
 namespace stepscope {
 
@@ -16,11 +13,14 @@ void DeviceClock::use(Work&& work) noexcept {
   try {
     work(*kept);
   } catch (const std::exception& error) {
-    timeline_.reset();
-    find_ = nullptr;
-    failed_(error.what());
+    fail(error.what());
   }
   busy_ = false;
+}
+
+void DeviceClock::fail(std::string_view error) {
+  timeline_.reset();
+  on_error_(error);
 }
 
 void DeviceClock::set_capturing(bool capturing) {
@@ -37,42 +37,11 @@ void DeviceClock::recharge_as_eval(Nanos since) noexcept {
 }
 
 void DeviceClock::end_step(std::uint32_t ordinal, NameId phase, Nanos now) noexcept {
-  constexpr std::uint32_t kSearchPeriod = 1024;
-  if (!timeline_) {
-    const bool due = std::has_single_bit(ordinal + 1) || ordinal % kSearchPeriod == 0;
-    if (!due || !find_ || capturing_) return;
-    try {
-      auto events = find_();
-      if (!events) return;
-      timeline_ = std::make_shared<DeviceTimeline>(std::move(events), sink_);
-      now = monotonic_ns();
-    } catch (const std::exception& error) {
-      find_ = nullptr;
-      return failed_(error.what());
-    }
-  }
   use([&](DeviceTimeline& timeline) { timeline.end_step(ordinal, phase, now); });
 }
 
 void DeviceClock::collect() noexcept {
   use([](DeviceTimeline& timeline) { timeline.collect(); });
-}
-
-std::vector<std::string> DeviceClock::close() {
-  find_ = nullptr;
-  std::vector<std::string> notes;
-  const auto timeline = std::exchange(timeline_, nullptr);
-  if (!timeline) return notes;
-  if (const auto steps = timeline->steps_cut_short(); steps > 0) {
-    notes.push_back(fmt::format(
-        "{} steps changed phase more than {} times; on the device, the rest of each is `other`",
-        steps, DeviceTimeline::kMaxMarksPerStep));
-  }
-  if (const auto steps = timeline->steps_without_room(); steps > 0) {
-    notes.push_back(
-        fmt::format("{} steps have no device times: the device was too far behind", steps));
-  }
-  return notes;
 }
 
 }  // namespace stepscope

@@ -9,7 +9,7 @@ namespace {
 
 // How surely the stream on which a phase begins is the one that training runs on. backward() joins
 // all of its streams to its caller's, whereas a fetch or a teacher may be on a side stream.
-int authority_of(NameId phase) {
+int stream_priority_of(NameId phase) {
   return phase == kBackward ? 3 : phase == kReplay ? 2 : phase == kForward ? 1 : 0;
 }
 
@@ -19,9 +19,9 @@ void DeviceTimeline::change_phase(NameId phase, Nanos now, bool waiting) {
   const bool unchanged =
       open_marks_ > 0 && marks_.back().phase == phase && marks_.back().waiting == waiting;
   if (unchanged || !may_touch_events()) return;
-  if (const int authority = authority_of(phase); authority > authority_) {
-    authority_ = authority;
-    if (authority >= last_authority_) follow_stream();
+  if (const int priority = stream_priority_of(phase); priority > priority_) {
+    priority_ = priority;
+    if (priority >= last_priority_) follow_stream();
   }
   if (!timed_ || open_marks_ > kMaxMarksPerStep) return;
   if (open_marks_ < kMaxMarksPerStep) return add_mark(phase, now, waiting);
@@ -52,8 +52,8 @@ void DeviceTimeline::end_step(std::uint32_t ordinal, NameId phase, Nanos now) {
   const bool is_marked = timed_ && open_marks_ > 1 && marks_.back().host_ns == now &&
                          marks_.back().phase == phase && !announced_capture_;
   const bool may_touch = is_marked || may_touch_events();
-  const bool has_chosen = authority_ > 0 && authority_ >= last_authority_;
-  last_authority_ = std::exchange(authority_, 0);
+  const bool has_chosen = priority_ > 0 && priority_ >= last_priority_;
+  last_priority_ = std::exchange(priority_, 0);
   if (may_touch && !has_chosen) follow_stream();
 
   const bool ends_timed = timed_ && may_touch;
@@ -110,7 +110,7 @@ void DeviceTimeline::report(const EndedStep& step) {
     add_value(phases_, mark.phase, ns);
     if (mark.waiting) add_value(waits_, mark.phase, ns);
   }
-  sink_({step.ordinal, phases_, waits_});
+  on_step_({step.ordinal, phases_, waits_});
 }
 
 // Some backends, such as Ascend's, empty the host's queue of launches before they give a time, so

@@ -56,11 +56,11 @@ class DeviceTimeline {
   // While so many wait for the device, steps go without device times.
   static constexpr std::size_t kMaxMarksInFlight = 2 * kMaxMarksPerStep;
 
-  using Sink = std::function<void(const DeviceStep&)>;
+  using OnStep = std::function<void(const DeviceStep&)>;
 
   // Timing begins with the step after the next end_step().
-  DeviceTimeline(std::unique_ptr<DeviceEvents> events, Sink sink)
-      : events_(std::move(events)), sink_(std::move(sink)) {}
+  DeviceTimeline(std::unique_ptr<DeviceEvents> events, OnStep on_step)
+      : events_(std::move(events)), on_step_(std::move(on_step)) {}
 
   void change_phase(NameId phase, Nanos now, bool waiting);
   void recharge_as_eval(Nanos since);
@@ -68,7 +68,7 @@ class DeviceTimeline {
   // A mark that was made at this very `now` serves as the step's end.
   void end_step(std::uint32_t ordinal, NameId phase, Nanos now);
 
-  // Hands all steps that the device has finished to the sink.
+  // Calls `on_step` with each step that the device has finished.
   void collect() { collect_all_but(0); }
 
   // Whether the step in progress will get device times, and how many ended ones wait for theirs.
@@ -104,7 +104,7 @@ class DeviceTimeline {
   void pace_reading(Nanos first_reading_ns, Nanos now);
 
   std::unique_ptr<DeviceEvents> events_;
-  Sink sink_;
+  OnStep on_step_;
   std::deque<Mark> marks_;
   std::deque<EndedStep> ended_;
   std::size_t open_marks_ = 0;  // the last of marks_, of the step in progress
@@ -112,8 +112,8 @@ class DeviceTimeline {
   bool announced_capture_ = false;
   bool noticed_capture_ = false;
 
-  int authority_ = 0;       // the highest of the phases of the step in progress
-  int last_authority_ = 0;  // the same of the step before
+  int priority_ = 0;       // the highest of the phases of the step in progress
+  int last_priority_ = 0;  // the same of the step before
 
   bool has_read_ = false;  // in this collection
   Nanos last_reading_ns_ = 0;

@@ -88,7 +88,7 @@ class LaunchLog {
         own_{fingerprint(launch.identity), fingerprint(launch.command), fingerprint(launch.script),
              launch.requeues, 0} {}
 
-  fs::path settle() {
+  fs::path agree_on_run() {
     for (int number = 0;; ++number) {
       const fs::path file = format::numbered_path(first_run_, format::kLaunchPrefix, number);
       const bool is_next = !path_exists(file);
@@ -191,7 +191,7 @@ bool began_attempt_since(const fs::path& run, int rank, const fs::path& file) {
 fs::path run_of_launch(const fs::path& first_run, const Launch& launch) {
   // Opening an existing run would make it the latest.
   if (!path_exists(first_run / format::kMarkerFile)) create_run_dir(first_run);
-  return LaunchLog(first_run, launch).settle();
+  return LaunchLog(first_run, launch).agree_on_run();
 }
 
 fs::path meet_other_nodes(const fs::path& own_run, const fs::path& notes, const std::string& master,

@@ -11,9 +11,9 @@ namespace stepscope {
 namespace {
 
 // A device that never answers must not hold up the observers, or the end of the job, for ever.
-constexpr std::size_t kMostNoticesWaiting = 4096;
-constexpr Nanos kPatienceAtEnd = 30 * kSecond;
-constexpr Nanos kPatienceAfterFailure = 2 * kSecond;
+constexpr std::size_t kMostQueuedEvents = 4096;
+constexpr Nanos kTimeoutAtEnd = 30 * kSecond;
+constexpr Nanos kTimeoutAfterFailure = 2 * kSecond;
 
 }  // namespace
 
@@ -27,7 +27,7 @@ void Metrics::set(NameId name, double number) {
   }
 }
 
-void Metrics::set(NameId name, std::unique_ptr<LateNumber> number) {
+void Metrics::set(NameId name, std::unique_ptr<PendingNumber> number) {
   std::erase_if(late, [&](const Late& other) { return other.name == name; });
   late.push_back({name, std::move(number)});
 }
@@ -40,30 +40,26 @@ void Observers::begin(std::vector<std::shared_ptr<Observer>> observers) {
       begun_.push_back(std::move(observer));
     });
   }
-  // A listener that failed while the last one began could not end that one.
+  // If a collector failed inside the last on_train_begin(), that observer has not been ended yet.
   if (error_) end(true);
-}
-
-void Observers::remove(StepListener& listener) {
-  std::ranges::replace(listeners_, &listener, nullptr);
 }
 
 void Observers::throw_error() { std::rethrow_exception(std::exchange(error_, nullptr)); }
 
 void Observers::fail(const std::exception_ptr& error) {
   if (!error_) error_ = error;
-  // The steps that wait keep their late numbers in the run, but nobody is told of them.
-  for (Notice& notice : queue_) notice.call = nullptr;
+  // The late numbers of queued steps are still written to the run, but no observer gets them.
+  for (Event& event : queue_) event.call = nullptr;
   end(true);
 }
 
 void Observers::end(bool failed) {
   stop_awaiting_device();
   if (!delivering_) {
-    wait_for_late(failed ? kPatienceAfterFailure : kPatienceAtEnd);
+    wait_for_late(failed ? kTimeoutAfterFailure : kTimeoutAtEnd);
     release();
   }
-  audience_.reset();
+  recipients_.reset();
   const bool outer = std::exchange(ending_, true);
   for (const auto& observer : std::exchange(begun_, {})) {
     try {
@@ -77,36 +73,35 @@ void Observers::end(bool failed) {
 
 bool Observers::wants_step_in_progress() {
   if (begun_.empty()) return false;
-  if (!audience_) {
-    Audience audience;
+  if (!recipients_) {
+    Recipients recipients;
     for (std::size_t i = 0; i < begun_.size(); ++i) {
       const auto observer = begun_[i];
-      guard([&] { audience.push_back(observer->wants_step(session_.step())); });
+      guard([&] { recipients.push_back(observer->wants_step(session_.step())); });
     }
     if (begun_.empty()) return false;
-    audience_ = std::move(audience);
+    recipients_ = std::move(recipients);
   }
-  return std::find(audience_->begin(), audience_->end(), true) != audience_->end();
+  return std::find(recipients_->begin(), recipients_->end(), true) != recipients_->end();
 }
 
 void Observers::step_ended(std::uint32_t ordinal, Info info, Metrics& metrics, bool awaits_device) {
-  if (!audience_) return;
+  if (!recipients_) return;
   queue_.push_back({&Observer::on_step_end,
                     std::move(info),
                     {metrics.known, std::exchange(metrics.late, {})},
-                    std::move(*audience_),
+                    std::move(*recipients_),
                     ordinal,
                     true,
                     awaits_device});
 }
 
 void Observers::step_timed(const DeviceStep& step) {
-  tell_listeners([&](StepListener& listener) { listener.on_step_timed(step); });
-  for (Notice& notice : queue_) {
-    if (notice.ordinal > step.ordinal) return;
-    notice.awaits_device = false;
-    if (notice.ordinal != step.ordinal) continue;
-    Info& info = notice.info;
+  for (Event& event : queue_) {
+    if (event.ordinal > step.ordinal) return;
+    event.awaits_device = false;
+    if (event.ordinal != step.ordinal) continue;
+    Info& info = event.info;
     info.duration_ns = 0;
     info.phases.clear();
     for (const auto& [name, ns] : step.phases) {
@@ -117,13 +112,13 @@ void Observers::step_timed(const DeviceStep& step) {
 }
 
 void Observers::stop_awaiting_device() {
-  for (Notice& notice : queue_) notice.awaits_device = false;
+  for (Event& event : queue_) event.awaits_device = false;
 }
 
 Metrics* Observers::held_metrics() {
   // Displays may have queued up behind it.
   const auto step = std::find_if(queue_.rbegin(), queue_.rend(),
-                                 [](const Notice& notice) { return notice.ordinal.has_value(); });
+                                 [](const Event& event) { return event.ordinal.has_value(); });
   return step != queue_.rend() && step->held ? &step->metrics : nullptr;
 }
 
@@ -140,8 +135,8 @@ void Observers::checkpoint(std::int64_t step, const std::filesystem::path& path)
 }
 
 void Observers::release_queue() {
-  for (auto notice = queue_.rbegin(); notice != queue_.rend(); ++notice) {
-    if (notice->ordinal && !std::exchange(notice->held, false)) break;
+  for (auto event = queue_.rbegin(); event != queue_.rend(); ++event) {
+    if (event->ordinal && !std::exchange(event->held, false)) break;
   }
   deliver();
 }
@@ -150,30 +145,30 @@ void Observers::release_queue() {
 void Observers::deliver() {
   if (std::exchange(delivering_, true)) return;
   while (!queue_.empty() && !queue_.front().held) {
-    const bool give_up = queue_.size() > kMostNoticesWaiting;
+    const bool give_up = queue_.size() > kMostQueuedEvents;
     if (queue_.front().awaits_device && !give_up) break;
     if (!collect_late(queue_.front(), give_up)) break;
-    Notice notice = std::move(queue_.front());
+    Event event = std::move(queue_.front());
     queue_.pop_front();
-    notice.info.metrics.reserve(notice.metrics.known.size());
-    for (const auto& [name, number] : notice.metrics.known) {
-      notice.info.metrics.emplace_back(session_.name_of(static_cast<NameId>(name)), number);
+    event.info.metrics.reserve(event.metrics.known.size());
+    for (const auto& [name, number] : event.metrics.known) {
+      event.info.metrics.emplace_back(session_.name_of(static_cast<NameId>(name)), number);
     }
-    for (std::size_t i = 0; notice.call != nullptr && i < begun_.size(); ++i) {
-      if (!notice.audience.empty() && (i >= notice.audience.size() || !notice.audience[i]))
+    for (std::size_t i = 0; event.call != nullptr && i < begun_.size(); ++i) {
+      if (!event.recipients.empty() && (i >= event.recipients.size() || !event.recipients[i]))
         continue;
       const auto observer = begun_[i];
-      guard([&] { ((*observer).*notice.call)(notice.info); });
+      guard([&] { ((*observer).*event.call)(event.info); });
     }
   }
   delivering_ = false;
 }
 
-// Returns whether the notice waits for nothing more.
-bool Observers::collect_late(Notice& notice, bool give_up) {
-  auto& late = notice.metrics.late;
+// Returns whether the event waits for nothing more.
+bool Observers::collect_late(Event& event, bool give_up) {
+  auto& late = event.metrics.late;
   if (late.empty()) return true;
-  if (session_.is_capturing() && !give_up) return false;
+  if (session_.device().is_capturing() && !give_up) return false;
   std::vector<format::Value> arrived;
   try {
     const auto is_ready = [](const Metrics::Late& each) { return each.number->is_ready(); };
@@ -185,17 +180,18 @@ bool Observers::collect_late(Notice& notice, bool give_up) {
       if (const auto value = number->value()) arrived.push_back({name, *value});
     }
   } catch (const std::exception& error) {
-    session_.trouble("late numbers", fmt::format("some metrics are missing from step {} on: {}",
-                                                 notice.info.step, error.what()));
+    session_.warn_and_record(
+        "late numbers",
+        fmt::format("some metrics are missing from step {} on: {}", event.info.step, error.what()));
   }
   late.clear();
-  for (const auto& [name, number] : arrived) notice.metrics.set(static_cast<NameId>(name), number);
-  if (notice.ordinal) session_.write_late_metrics(*notice.ordinal, arrived);
+  for (const auto& [name, number] : arrived) event.metrics.set(static_cast<NameId>(name), number);
+  if (event.ordinal) session_.write_late_metrics(*event.ordinal, arrived);
   return true;
 }
 
-void Observers::wait_for_late(Nanos patience) {
-  const Nanos deadline = monotonic_ns() + patience;
+void Observers::wait_for_late(Nanos timeout) {
+  const Nanos deadline = monotonic_ns() + timeout;
   for (std::size_t i = 0; i < queue_.size();) {
     if (collect_late(queue_[i], monotonic_ns() > deadline)) {
       ++i;

@@ -36,7 +36,7 @@ void write_cores(Recorder& recorder) {
 
 }  // namespace
 
-void write_process_info(Recorder& recorder, const ProcessInfo& setting) {
+void write_process_info(Recorder& recorder, const ProcessInfo& process) {
   namespace fact = format::fact;
   const auto write_known = [&](std::string_view key, const auto& value) {
     if (value) recorder.write_fact(key, fmt::to_string(*value));
@@ -51,11 +51,11 @@ void write_process_info(Recorder& recorder, const ProcessInfo& setting) {
   write_cores(recorder);
   recorder.write_fact("stepscope", STEPSCOPE_VERSION);
   write_known(fact::kJobId, job_id());
-  write_known(fact::kWorldSize, setting.placement.world_size);
-  write_known(fact::kLocalWorldSize, setting.placement.local_world_size);
+  write_known(fact::kWorldSize, process.placement.world_size);
+  write_known(fact::kLocalWorldSize, process.placement.local_world_size);
   std::error_code ignored;
   write_known("git_commit", git_commit(fs::current_path(ignored)));
-  for (const auto& [key, value] : setting.facts) recorder.write_fact(key, value);
+  for (const auto& [key, value] : process.facts) recorder.write_fact(key, value);
 }
 
 }  // namespace stepscope

@@ -15,8 +15,8 @@ struct ProcessInfo {
   std::vector<std::pair<std::string, std::string>> facts;
 };
 
-// Records the setting and the host's own facts. Neither the command line nor the environment is
+// Records the process and the host's own facts. Neither the command line nor the environment is
 // among them: they may hold secrets.
-void write_process_info(Recorder& recorder, const ProcessInfo& setting);
+void write_process_info(Recorder& recorder, const ProcessInfo& process);
 
 }  // namespace stepscope

@@ -16,7 +16,6 @@ inline constexpr const char* kStepOn = "STEPSCOPE_STEP_ON";
 inline constexpr const char* kFirstStep = "STEPSCOPE_FIRST_STEP";
 inline constexpr const char* kSchedule = "STEPSCOPE_SCHEDULE";  // as --schedule or --steps takes it
 inline constexpr const char* kRanks = "STEPSCOPE_RANKS";
-inline constexpr const char* kTensorBoard = "STEPSCOPE_TENSORBOARD";
 inline constexpr const char* kAutoCapture = "STEPSCOPE_AUTO_CAPTURE";  // on, unless it is 0
 }  // namespace variable
 

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <stdexcept>
-#include <thread>
 
 #include "format/layout.hpp"
+#include "stepscope/error.hpp"
 
 namespace stepscope {
 namespace {
@@ -45,22 +45,25 @@ void Session::abandon_in_child() noexcept {
 
 Session::Session(SessionOptions options)
     : options_(std::move(options)),
-      troubles_(std::make_shared<Troubles>(options_.strict)),
-      recorder_([this](std::string_view cause) {
+      diagnostics_(std::make_shared<Diagnostics>(options_.strict)),
+      recorder_([this](const std::exception_ptr& error) {
         const std::string message =
-            disk_warning(cause, "Training goes on, but its steps may no longer be recorded");
-        if (troubles_->report(kDiskTopic, message)) recorder_.ring().set_trouble(message);
+            disk_warning(error, "Training goes on, but its steps may no longer be recorded");
+        if (diagnostics_->warn_once(kDiskTopic, message)) recorder_.ring().set_trouble(message);
       }),
       owner_(__builtin_thread_pointer()),
-      device_(
-          std::move(options_.find_device), [this](const DeviceStep& step) { on_device_step(step); },
-          [this](std::string_view error) {
-            observers_.stop_awaiting_device();
-            trouble("device", fmt::format("device times stop at step {}: {}", step_, error));
-          }),
+      device_([this](const DeviceStep& step) { on_device_step(step); },
+              [this](std::string_view error) {
+                observers_.stop_awaiting_device();
+                warn_and_record("device",
+                                fmt::format("device times stop at step {}: {}", step_, error));
+              }),
       step_(options_.first_step),
       step_start_(monotonic_ns()),
-      stack_(recorder_.ring(), step_start_) {
+      stack_(recorder_.ring(), step_start_),
+      collectors_([this](std::string_view name, const std::exception_ptr& error) {
+        on_collector_error(name, error);
+      }) {
   recorder_.ring().set_step(step_);
   recorder_.ring().set_step_start(step_start_);
 }
@@ -69,36 +72,35 @@ void Session::open_files() {
   if (!is_live()) return;
   opened_ = true;
   try {
-    const auto setting =
+    const auto process =
         options_.describe ? options_.describe() : ProcessInfo{placement_from_environment(), {}};
-    if (!setting) {
+    if (!process) {
       owner_ = nullptr;
       return;
     }
-    write_process_info(recorder_, *setting);
-    rank_ = setting->placement.rank.value_or(0);
-    world_size_ = setting->placement.world_size.value_or(1);
-    if (!discarding_) rank_ = recorder_.open(options_.dir, setting->placement.rank);
-    if (!setting->placement.rank && rank_ > 0) {
+    write_process_info(recorder_, *process);
+    rank_ = process->placement.rank.value_or(0);
+    world_size_ = process->placement.world_size.value_or(1);
+    if (!is_discarding()) rank_ = recorder_.open(options_.dir, process->placement.rank);
+    if (!process->placement.rank && rank_ > 0) {
       recorder_.write_note("no launcher gave this process a rank, so it took the first free one");
     }
-  } catch (const std::exception& error) {
-    give_up(error.what());
+  } catch (const std::exception&) {
+    discard_after(std::current_exception());
   }
-  observers_.tell_listeners([](StepListener& listener) { listener.on_open(); });
+  collectors_.on_open();
 }
 
 void Session::create_dir() {
   try {
     create_run_dir(options_.dir);
-  } catch (const Error& error) {
-    give_up(error.what());
+  } catch (const Error&) {
+    discard_after(std::current_exception());
   }
 }
 
-void Session::give_up(std::string_view cause) {
-  discarding_ = true;
-  troubles_->report(kDiskTopic, disk_warning(cause, "Nothing is recorded"));
+void Session::discard_after(const std::exception_ptr& error) {
+  diagnostics_->warn_once(kDiskTopic, disk_warning(error, "Nothing is recorded"));
   recorder_.discard();
 }
 
@@ -114,9 +116,10 @@ Session::Token Session::enter_new(std::string_view name, Nanos now) {
 }
 
 void Session::warn_of_too_many_names() {
-  trouble("names", fmt::format("more than {} different names of phases, metrics and work; new ones "
-                               "are left out. Keep step numbers and ids out of names.",
-                               kMaxNames));
+  warn_and_record("names",
+                  fmt::format("more than {} different names of phases, metrics and work; new ones "
+                              "are left out. Keep step numbers and ids out of names.",
+                              kMaxNames));
 }
 
 void Session::note_unwinding(const void* exception) noexcept {
@@ -125,25 +128,14 @@ void Session::note_unwinding(const void* exception) noexcept {
 
 void Session::on_device_step(const DeviceStep& step) {
   if (!is_live()) return;
-  recorder_.write_values(Kind::kDevicePhases, step.ordinal, step.phases);
-  recorder_.write_values(Kind::kDeviceWaits, step.ordinal, step.waits);
+  collectors_.on_step_timed(step);
   observers_.step_timed(step);
 }
 
-// With `waits`, the device gets time to finish the steps in its queue for as long as it advances.
-void Session::close_device(bool waits) {
-  constexpr Nanos kPatience = 2 * kSecond;
-  const Nanos latest = monotonic_ns() + 15 * kPatience;
-  std::size_t in_flight = SIZE_MAX;
-  Nanos deadline = 0;
-  for (device_.collect(); waits && device_.steps_in_flight() > 0; device_.collect()) {
-    const Nanos now = monotonic_ns();
-    if (std::exchange(in_flight, device_.steps_in_flight()) > device_.steps_in_flight())
-      deadline = std::min(now + kPatience, latest);
-    if (now > deadline || device_.is_capturing()) break;
-    wait([] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
-  }
-  for (const std::string& note : device_.close()) recorder_.write_note(note);
+void Session::on_collector_error(std::string_view name, const std::exception_ptr& error) {
+  if (name.empty()) return observers_.fail(error);
+  diagnostics_->guard(std::string(name), fmt::format("the collector `{}` has stopped", name),
+                      [&] { std::rethrow_exception(error); });
 }
 
 void Session::recharge_as_eval(const PhaseStack::Mark& since, Nanos now) {
@@ -213,7 +205,7 @@ void Session::end_step(Nanos now, NamedNumbers work) {
   step_start_ = now;
 
   open();
-  observers_.tell_listeners([now](StepListener& listener) { listener.on_step_ending(now); });
+  collectors_.on_step_ending(now);
   if (!observers_.empty()) describe_step_to_observers();
   if (!is_live()) return;
   recorder_.write_values(Kind::kMetrics, ordinal_, metrics_.known);
@@ -230,7 +222,8 @@ void Session::end_step(Nanos now, NamedNumbers work) {
   metrics_.known.clear();
   metrics_.late.clear();
   unannounced_ = true;
-  if (troubles_->has_notes()) write_notes();
+  if (diagnostics_->has_queued()) write_warnings();
+  if (!device_.is_running()) return;
   device_.end_step(ordinal_ - 1, stack_.current(), now);
   if (device_.is_running() && device_.steps_in_flight() == 0) observers_.stop_awaiting_device();
 }
@@ -260,12 +253,12 @@ void Session::describe_step_to_observers() {
     observers_.step_ended(ordinal_, std::move(info), metrics_,
                           (flags_ & format::kAwaitsDevice) != 0);
   }
-  observers_.forget_who_wants();
+  observers_.forget_recipients();
 }
 
-void Session::announce_to_listeners() {
+void Session::announce_to_collectors() {
   if (!is_live() || std::exchange(announcing_, true)) return;
-  observers_.tell_listeners([](StepListener& listener) { listener.on_next_step(); });
+  collectors_.on_next_step();
   unannounced_ = announcing_ = false;
 }
 
@@ -273,8 +266,8 @@ void Session::set_step(std::int64_t step) {
   if (!is_live() || step == step_) return;
   step_ = step;
   recorder_.ring().set_step(step);
-  observers_.forget_who_wants();
-  if (!unannounced_) observers_.tell_listeners([](StepListener& each) { each.on_renumbered(); });
+  observers_.forget_recipients();
+  if (!unannounced_) collectors_.on_renumbered();
 }
 
 void Session::amend_last_step(Kind kind, NamedNumbers numbers) {
@@ -291,7 +284,7 @@ void Session::write_late_metrics(std::uint32_t ordinal, std::span<const format::
   if (is_live()) recorder_.write_values(Kind::kMetrics, ordinal, values);
 }
 
-std::int64_t Session::step_at_hand() {
+std::int64_t Session::step_for_observers() {
   const bool trained = stack_.has_time(kBackward) || stack_.has_time(kOptimizer);
   return ordinal_ == 0 || trained || !metrics_.empty() ? step_ : last_step_;
 }
@@ -300,67 +293,41 @@ void Session::display(Metrics metrics) {
   if (!is_live()) return;
   open();
   if (observers_.awaits_device()) device_.collect();
-  observers_.display(step_at_hand(), std::move(metrics));
+  observers_.display(step_for_observers(), std::move(metrics));
 }
 
 void Session::checkpoint(const fs::path& path) {
   if (!is_live()) return;
   if (observers_.awaits_device()) device_.collect();
-  observers_.checkpoint(step_at_hand(), path);
-}
-
-void Session::write_window(format::WindowRecord& window) {
-  window.number = windows_++;
-  if (is_live()) recorder_.write_window(window);
-}
-
-std::vector<fs::path> Session::saved_windows() const {
-  std::vector<fs::path> paths;
-  for (std::uint32_t number = 0; number < windows_ && !attempt_dir().empty(); ++number) {
-    fs::path path = format::window_path(attempt_dir(), number);
-    if (path_exists(path)) paths.push_back(std::move(path));
-  }
-  return paths;
+  observers_.checkpoint(step_for_observers(), path);
 }
 
 void Session::write_fact(std::string_view key, std::string_view value) {
   if (is_live()) recorder_.write_fact(key, value);
 }
 
-std::shared_ptr<FetchBoard> Session::open_fetch_board() {
-  if (board_ || !is_live() || discarding_) return board_;
-  try {
-    board_ = std::make_shared<FetchBoard>();
-    published_board_ = board_.get();
-  } catch (const Error& error) {
-    trouble(kDiskTopic, disk_warning(error.what(), "Training goes on, but may not be recorded"));
-  }
-  return board_;
-}
-
-void Session::trouble(const std::string& topic, const std::string& message) {
+void Session::warn_and_record(const std::string& topic, const std::string& message) {
   if (!is_live()) return;
-  troubles_->note(topic, message);
-  write_notes();
+  diagnostics_->warn_and_record(topic, message);
+  write_warnings();
 }
 
-void Session::write_notes() {
-  for (const std::string& note : troubles_->take_notes()) recorder_.write_note(note);
+void Session::write_warnings() {
+  for (const std::string& note : diagnostics_->take_queued()) recorder_.write_note(note);
 }
 
 void Session::raise_errors() {
   observers_.raise_error();
-  troubles_->raise_if_strict();
+  diagnostics_->raise_if_strict();
 }
 
 void Session::close(const Ending& ending) {
   if (!is_live() || std::exchange(closing_, true)) return;
   failed_ = ending.outcome == Outcome::kFailed;
-  close_device(!failed_ && (ending.exiting || observers_.awaits_device()));
+  collectors_.on_closing(ending);
   observers_.end(failed_);
-  observers_.remove_listeners();
-  kept_.clear();
-  write_notes();
+  collectors_.close();
+  write_warnings();
   if (ordinal_ > 0) recorder_.write_values(Kind::kFinalMetrics, ordinal_ - 1, metrics_.known);
   metrics_.late.clear();
   for (const NameId phase : {kEval, kCheckpoint}) {

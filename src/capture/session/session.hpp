@@ -9,13 +9,13 @@
 #include <string_view>
 #include <vector>
 
-#include "capture/record/fetch_board.hpp"
 #include "capture/record/recorder.hpp"
+#include "capture/session/collectors.hpp"
 #include "capture/session/device_clock.hpp"
+#include "capture/session/diagnostics.hpp"
 #include "capture/session/observers.hpp"
 #include "capture/session/phase_stack.hpp"
 #include "capture/session/process_info.hpp"
-#include "capture/session/troubles.hpp"
 
 namespace stepscope {
 
@@ -26,25 +26,16 @@ struct SessionOptions {
   std::int64_t first_step = 0;
   bool strict = false;
 
-  // Asked when the files are opened. Nothing means that this process is not to be recorded.
-  // By default, the environment decides.
+  // Called when the files are opened. An empty answer means that this process is not to be
+  // recorded. By default, the environment decides.
   std::function<std::optional<ProcessInfo>()> describe = {};
-
-  // Asked now and then until it returns something: events of the accelerator that is in use.
-  DeviceClock::Find find_device = {};
 
   // Runs something that waits for another thread. Python lets go of the GIL meanwhile.
   std::function<void(const std::function<void()>&)> wait = [](const auto& work) { work(); };
 };
 
-struct Ending {
-  format::Outcome outcome = format::Outcome::kFinished;
-  std::string kind = {};
-  std::string message = {};
-  bool exiting = false;  // The process is, so no work can be held up any more.
-};
-
-// The recording behind a Run, in either language: steps, phases and metrics of this process.
+// The recording behind a Run, in either language: the steps, phases and metrics of this process.
+// All else is the work of its collectors.
 //
 // Phases count on one thread, the training thread; elsewhere enter() does nothing. All other
 // calls must come from one thread at a time. After close(), and in a forked child, every call
@@ -53,10 +44,11 @@ class Session {
  public:
   using Token = PhaseStack::Token;
 
-  // A process has one recorder: this closes the one that is open. It creates no file yet.
+  // Closes the open session, since a process has only one. The new one has no file and no
+  // collector yet: start_session() in src/api adds those.
   static std::shared_ptr<Session> start(SessionOptions options);
 
-  // The one behind a Run that an observer was given.
+  // The session behind a Run that an observer was given.
   static Session& of(Run& run) { return *run.session_; }
 
   // Creates only the run directory, to learn early whether it can be written.
@@ -70,10 +62,13 @@ class Session {
   const fs::path& dir() const { return options_.dir; }
   bool is_open() const { return opened_; }
 
-  // Once it is open. The folder is empty if it could not be made.
+  // These are known once the session is open. The path is empty if the files could not be made.
   int rank() const { return rank_; }
   int world_size() const { return world_size_; }
   fs::path attempt_dir() const { return recorder_.attempt_dir(); }
+
+  // Whether the run directory has turned out to be unwritable, so that nothing is kept.
+  bool is_discarding() const { return recorder_.is_discarding(); }
 
   bool is_live() const noexcept { return owner_.load(std::memory_order_relaxed) != nullptr; }
 
@@ -115,7 +110,7 @@ class Session {
     mark_device(now);
   }
 
-  // Tells the device's clock of the phase that is open.
+  // Queues an event on the device, if the open phase has changed.
   void mark_device(Nanos now) noexcept {
     if (device_.is_running()) device_.change_phase(stack_.current(), now, waits_on_device_);
   }
@@ -127,11 +122,10 @@ class Session {
   PhaseStack& stack() { return stack_; }
 
   void recharge_as_eval(const PhaseStack::Mark& since, Nanos now);
-  void set_capturing(bool capturing) { device_.set_capturing(capturing); }
-  bool is_capturing() const { return device_.is_capturing(); }
+  DeviceClock& device() { return device_; }
 
-  // Around a wait for other ranks. Its time stays in the phase that is open, and is also recorded
-  // apart. If the first returns false, there must be no end. On the device, the wait lasts until
+  // Around a wait for other ranks. Its time stays in the open phase, and is also recorded as a
+  // wait. Call end_wait() only if begin_wait() returned true. On the device, the wait lasts until
   // the next mark after its end.
   bool begin_wait(Nanos now, bool on_device) noexcept;
   void end_wait(Nanos now, bool failed);
@@ -139,25 +133,25 @@ class Session {
   // Runs `work` of ours so that its time belongs to no step.
   void outside_steps(const std::function<void()>& work);
 
-  std::vector<format::Span> spans_since(Nanos start) { return recorder_.ring().spans_since(start); }
   std::string_view name_of(NameId name) const { return recorder_.names().name_of(name); }
 
   // ---- Steps
 
-  // What went before is start-up, and no part of the first step.
+  // Starts the first step again: the time before `now` is start-up, and no part of it.
   void begin_first_step(Nanos now);
 
-  // `now` is no earlier than the last change of phase. Until settle(), more can be logged for it.
+  // `now` must be no earlier than the last change of phase. Until deliver_steps(), metrics can
+  // still be added to the step.
   void end_step(Nanos now, NamedNumbers work = {});
 
-  // Tells the listeners of the step that has begun, if they have not been told.
+  // Calls the collectors' on_next_step(), once after each step's end.
   void announce_step() {
-    if (unannounced_) announce_to_listeners();
+    if (unannounced_) announce_to_collectors();
   }
   bool step_is_unannounced() const { return unannounced_ && !announcing_; }
 
-  // Does that, and lets the observers have the steps that have ended.
-  void settle() {
+  // Calls announce_step(), then delivers finished steps to observers.
+  void deliver_steps() {
     announce_step();
     observers_.release();
   }
@@ -165,10 +159,9 @@ class Session {
   void set_step(std::int64_t step);
   std::int64_t step() const { return step_; }
   std::int64_t last_step() const { return last_step_; }
-  std::int64_t step_from_any_thread() { return recorder_.ring().step(); }
   std::uint32_t steps_ended() const { return ordinal_; }
 
-  // For StepListener::on_step_ending().
+  // For Collector::on_step_ending().
   struct EndedStep {
     std::span<const format::PhaseTime> phases;
     std::span<const format::Value> waits;
@@ -177,16 +170,20 @@ class Session {
   };
   EndedStep ended_step() const { return {phases_, waits_, ended_size_, flags_}; }
 
-  // Of the step in progress.
+  // These belong to the step in progress.
   double& samples() { return samples_; }
   double& batch_elements() { return batch_elements_; }
   void add_flag(format::StepFlag flag) { flags_ |= flag; }
   Metrics& metrics() { return metrics_; }
 
-  // A framework has logged for the step, which it does seldom: curves take it whatever its number.
+  // While a window is open, steps are flagged as profiled.
+  void count_open_windows(int change) { open_windows_ += change; }
+
+  // A framework has logged for this step. It does so seldom, so sinks take the step whatever
+  // their `every`.
   void mark_as_logged() {
     logged_ordinal_ = ordinal_;
-    observers_.forget_who_wants();
+    observers_.forget_recipients();
   }
   bool is_marked_as_logged() const { return logged_ordinal_ == ordinal_; }
 
@@ -203,46 +200,30 @@ class Session {
 
   void write_late_metrics(std::uint32_t ordinal, std::span<const format::Value> values);
 
-  // ---- Observers
+  // ---- Collectors and observers
 
+  Collectors& collectors() { return collectors_; }
   Observers& observers() { return observers_; }
-
-  // Keeps a listener, or anything else that serves this session, until it closes.
-  void keep(std::shared_ptr<void> helper) { kept_.push_back(std::move(helper)); }
 
   // These go with the step in progress if it has trained or logged, else with the last one.
   void display(Metrics metrics);
   void checkpoint(const fs::path& path);
 
-  // While a window is open, steps are marked as profiled.
-  void count_open_windows(int change) { open_windows_ += change; }
-
-  // Gives the window its number.
-  void write_window(format::WindowRecord& window);
-
-  // The traces that are in the attempt's folder by now.
-  std::vector<fs::path> saved_windows() const;
-
+  // Runs `work`, which may wait for another thread, without the GIL.
   void wait(const std::function<void()>& work) const { options_.wait(work); }
 
   // ---- The attempt
 
   void write_fact(std::string_view key, std::string_view value);
 
-  // For the session's helpers, on the training thread while it is live.
+  // For collectors. They may write to it on the training thread, while the session is live.
   Recorder& recorder() { return recorder_; }
 
-  // Makes the board for loader workers, once. Null if there can be none.
-  std::shared_ptr<FetchBoard> open_fetch_board();
-
-  // For any thread. Null until that has been done.
-  const FetchBoard* fetch_board() const { return published_board_.load(); }
-
-  // One of our own failures: a warning for each topic, and a line in the report.
-  void trouble(const std::string& topic, const std::string& message);
+  // Diagnostics::warn_and_record(), for the training thread: the message is written at once.
+  void warn_and_record(const std::string& topic, const std::string& message);
 
   // For other threads, which may outlive the session.
-  const std::shared_ptr<Troubles>& troubles() const { return troubles_; }
+  const std::shared_ptr<Diagnostics>& diagnostics() const { return diagnostics_; }
 
   // Throws an observer's error, or in a strict run a failure of ours.
   void raise_errors();
@@ -268,22 +249,21 @@ class Session {
   }
   Token enter_new(std::string_view name, Nanos now);
   void warn_of_too_many_names();
-  void announce_to_listeners();
-  void write_notes();
+  void announce_to_collectors();
+  void write_warnings();
   void write_step_extras();
   void describe_step_to_observers();
-  std::int64_t step_at_hand();
+  std::int64_t step_for_observers();
   void open_files();
-  void give_up(std::string_view cause);
+  void discard_after(const std::exception_ptr& error);
   void on_device_step(const DeviceStep& step);
-  void close_device(bool waits);
+  void on_collector_error(std::string_view name, const std::exception_ptr& error);
 
   SessionOptions options_;
-  std::shared_ptr<Troubles> troubles_;
+  std::shared_ptr<Diagnostics> diagnostics_;
   Recorder recorder_;
   std::atomic<void*> owner_;  // The training thread; null once closed.
   bool opened_ = false;
-  bool discarding_ = false;
   bool closing_ = false;
   bool failed_ = false;
   bool finished_ = false;
@@ -300,7 +280,6 @@ class Session {
   bool unannounced_ = false;
   bool announcing_ = false;
   int open_windows_ = 0;
-  std::uint32_t windows_ = 0;
   Nanos step_start_;
   std::uint8_t flags_ = 0;
   double samples_ = 0;
@@ -310,8 +289,6 @@ class Session {
   std::optional<Nanos> wait_start_;
   NameId wait_phase_ = kOther;
   std::vector<format::Value> waits_;
-  std::shared_ptr<FetchBoard> board_;
-  std::atomic<const FetchBoard*> published_board_ = nullptr;
   const void* exception_ = nullptr;
   NameId exception_phase_ = kOther;
   Metrics metrics_;
@@ -319,7 +296,7 @@ class Session {
   std::vector<format::PhaseTime> phases_;
   PhaseStack stack_;
   Observers observers_{*this};
-  std::vector<std::shared_ptr<void>> kept_;
+  Collectors collectors_;
 };
 
 }  // namespace stepscope

@@ -38,7 +38,7 @@ Spiller::~Spiller() {
   for (const Spill& spill : spills_) ::unlink(spill.path.c_str());
 }
 
-void Spiller::catch_up() {
+void Spiller::write_pending() {
   {
     Offers& open = *offers;
     const std::lock_guard lock(open.mutex);

@@ -29,7 +29,7 @@ class Spiller {
   ~Spiller();  // Deletes its files.
 
   // Writes what is new, and deletes the files of windows that need none any more. Throws Error.
-  void catch_up();
+  void write_pending();
 
  private:
   struct Progress {

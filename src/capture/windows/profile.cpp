@@ -2,28 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "capture/windows/profile_windows.hpp"
+
 namespace stepscope {
-namespace {
-
-// A session's sinks for windows that no observer of its own has opened.
-struct GuestSinks final : StepListener {
-  explicit GuestSinks(Session& session) : sinks(session, {}) {}
-  GuestSinks(const GuestSinks&) = delete;
-  GuestSinks& operator=(const GuestSinks&) = delete;
-  ~GuestSinks() override { sinks.finish(); }
-
-  static WindowSinks& of(Session& session) {
-    if (auto* known = session.observers().find<GuestSinks>()) return known->sinks;
-    const auto made = std::make_shared<GuestSinks>(session);
-    session.keep(made);
-    session.observers().add(*made);
-    return made->sinks;
-  }
-
-  WindowSinks sinks;
-};
-
-}  // namespace
 
 void Profile::start(std::int64_t step) {
   pause([&] {
@@ -41,12 +22,12 @@ void Profile::set_paused(bool paused) {
 }
 
 void Profile::export_later(std::shared_ptr<const Window> window, const fs::path& path) {
-  queue_.add([troubles = troubles_, window = std::move(window), path = absolute_path(path)] {
+  queue_.add([diagnostics = diagnostics_, window = std::move(window), path = absolute_path(path)] {
     try {
-      export_window(*window, path, *troubles);
+      export_window(*window, path, *diagnostics);
     } catch (const std::exception& error) {
-      troubles->report(kDiskTopic,
-                       fmt::format("a trace is lost: {}. Training goes on.", error.what()));
+      diagnostics->warn_once(kDiskTopic,
+                             fmt::format("a trace is lost: {}. Training goes on.", error.what()));
     }
   });
 }
@@ -56,7 +37,7 @@ void Profile::stop(bool failed, const std::function<void(const std::function<voi
   std::exception_ptr error;
   try {
     const std::string why = driver_.finish(Tail::kKeep);
-    if (!why.empty()) troubles_->notice("schedule", why);
+    if (!why.empty()) diagnostics_->inform("schedule", why);
   } catch (...) {
     error = std::current_exception();
   }
@@ -69,7 +50,7 @@ void Profile::pause(const std::function<void()>& work) {
   session && session->is_live() ? session->outside_steps(work) : work();
 }
 
-void Profile::on_opened() {
+void Profile::on_window_opened() {
   session_ = options_.active_session();
   if (!session_) return;
   session_->count_open_windows(1);
@@ -77,16 +58,18 @@ void Profile::on_opened() {
   steps_before_ = session_->steps_ended();
 }
 
-void Profile::on_closed(std::shared_ptr<Window> window) {
+void Profile::on_window_closed(std::shared_ptr<Window> window) {
   const auto session = std::exchange(session_, nullptr);
   if (session) session->count_open_windows(-1);
   if (!window) return;
   if (failed_) window->complete = false;
-  if (window->capture->dropped_events() > 0) troubles_->report("dropped", describe_drop(*window));
-  if (session && session->is_live() && session->steps_ended() > steps_before_) {
-    WindowSinks& sinks = GuestSinks::of(*session);
-    sinks.describe(*window);
-    sinks.add(window, first_step_, session->last_step(), window->pause_ns);
+  if (window->capture->dropped_events() > 0)
+    diagnostics_->warn_once("dropped", describe_drop(*window));
+  const auto in_run = session ? session->collectors().find<ProfileWindows>() : nullptr;
+  if (in_run && session->is_live() && session->steps_ended() > steps_before_) {
+    WindowWriter& writer = in_run->writer();
+    writer.describe(*window);
+    writer.add(window, first_step_, session->last_step(), window->pause_ns);
   }
   options_.on_window(std::move(window));
 }

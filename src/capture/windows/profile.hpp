@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "capture/windows/window_driver.hpp"
-#include "capture/windows/window_sinks.hpp"
+#include "capture/windows/window_writer.hpp"
 
 namespace stepscope {
 
@@ -36,12 +36,14 @@ class Profile final : private WindowDriver::Client {
 
  private:
   void pause(const std::function<void()>& work) override;
-  void on_opened() override;
-  void on_closed(std::shared_ptr<Window> window) override;
-  void on_failure(const std::string& message) override { troubles_->report("window", message); }
+  void on_window_opened() override;
+  void on_window_closed(std::shared_ptr<Window> window) override;
+  void on_failure(const std::string& message) override {
+    diagnostics_->warn_once("window", message);
+  }
 
   Options options_;
-  std::shared_ptr<Troubles> troubles_ = std::make_shared<Troubles>(false);
+  std::shared_ptr<Diagnostics> diagnostics_ = std::make_shared<Diagnostics>(false);
   bool failed_ = false;
 
   std::shared_ptr<Session> session_;  // that was recording when the window opened

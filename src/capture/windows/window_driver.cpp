@@ -18,12 +18,12 @@ std::vector<WindowDriver*>& all_drivers() {
 }  // namespace
 
 WindowDriver::WindowDriver(Schedule schedule, std::shared_ptr<EngineSource> engines, Client& client,
-                           bool marks, Standing standing)
+                           bool marks, Origin origin)
     : schedule_(std::move(schedule)),
       engines_(std::move(engines)),
       client_(client),
       marks_(marks),
-      standing_(standing) {
+      origin_(origin) {
   all_drivers().push_back(this);
 }
 
@@ -82,10 +82,10 @@ void WindowDriver::enter(Action action) {
 
 bool WindowDriver::claim_process() {
   const auto found = std::ranges::find_if(all_drivers(), [&](const WindowDriver* other) {
-    return other->engine_ && other->standing_ != standing_;
+    return other->engine_ && other->origin_ != origin_;
   });
   if (found == all_drivers().end()) return true;
-  WindowDriver& yielding = standing_ == Standing::kUnplanned ? *this : **found;
+  WindowDriver& yielding = origin_ == Origin::kOnDemand ? *this : **found;
   yielding.client_.on_failure("the job's own schedule has a window in those steps");
   if (&yielding != this) yielding.finish(Tail::kCut);
   return &yielding != this;
@@ -112,7 +112,7 @@ void WindowDriver::open() {
   steps_in_window_ = 0;
   window_.first_step = window_.last_step = position_->step;
   if (!engine_) return;
-  client_.on_opened();
+  client_.on_window_opened();
   opened_ = true;
   client_.pause([&] {
     window_.opened_ns = monotonic_ns();
@@ -137,7 +137,7 @@ void WindowDriver::close(bool complete, Tail tail) {
     opened_ = false;
     window_.complete = complete;
     window_.pause_ns += monotonic_ns() - start;
-    client_.on_closed(std::make_shared<Window>(std::exchange(window_, {})));
+    client_.on_window_closed(std::make_shared<Window>(std::exchange(window_, {})));
   });
 }
 
@@ -148,7 +148,7 @@ void WindowDriver::abandon() {
 
 void WindowDriver::drop_engine() {
   if (engine_) client_.pause([&] { engine_.reset(); });
-  if (std::exchange(opened_, false)) client_.on_closed(nullptr);
+  if (std::exchange(opened_, false)) client_.on_window_closed(nullptr);
 }
 
 void WindowDriver::attempt(const std::function<void()>& call) {

@@ -21,9 +21,9 @@ class WindowDriver {
 
     // Around all that may keep training waiting.
     virtual void pause(const std::function<void()>& work) { work(); }
-    virtual void on_opened() = 0;
-    // Follows every on_opened(); with null if nothing came of the window.
-    virtual void on_closed(std::shared_ptr<Window> window) = 0;
+    virtual void on_window_opened() = 0;
+    // Follows every on_window_opened(); with null if nothing came of the window.
+    virtual void on_window_closed(std::shared_ptr<Window> window) = 0;
     virtual void on_failure(const std::string& message) = 0;
   };
 
@@ -35,11 +35,11 @@ class WindowDriver {
   };
 
   // A process records one window at a time. One that was not planned gives way to one that was.
-  enum class Standing { kPlanned, kUnplanned };
+  enum class Origin { kScheduled, kOnDemand };
 
   // Without `marks`, steps are not marked in the trace.
   WindowDriver(Schedule schedule, std::shared_ptr<EngineSource> engines, Client& client, bool marks,
-               Standing standing = Standing::kPlanned);
+               Origin origin = Origin::kScheduled);
   WindowDriver(const WindowDriver&) = delete;
   WindowDriver& operator=(const WindowDriver&) = delete;
   ~WindowDriver();
@@ -79,7 +79,7 @@ class WindowDriver {
   std::shared_ptr<EngineSource> engines_;
   Client& client_;
   bool marks_;
-  Standing standing_;
+  Origin origin_;
 
   std::optional<std::pair<Position, Action>> asked_;
   std::optional<Position> position_;

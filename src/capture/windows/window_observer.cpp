@@ -5,22 +5,20 @@
 #include "capture/session/ranks.hpp"
 #include "capture/windows/native_engine.hpp"
 #include "capture/windows/window_driver.hpp"
-#include "capture/windows/window_sinks.hpp"
+#include "capture/windows/window_writer.hpp"
 
 #pragma weak stepscope_bridge
 
 namespace stepscope {
 namespace {
 
-// Follows one run, on one rank.
-class WindowListener final : public StepListener,
-                             public WindowDriver::Client,
-                             public std::enable_shared_from_this<WindowListener> {
+// Records a schedule's windows in one run, on one rank.
+class ScheduledWindows final : public Collector, public WindowDriver::Client {
  public:
-  WindowListener(Session& session, WindowOptions options)
+  ScheduledWindows(Session& session, WindowOptions options)
       : session_(session), options_(std::move(options)) {}
 
-  // The rank is left open for as long as can be, but a window cannot wait for it.
+  // A session opens as late as it can, to be sure of its rank, but a window cannot wait for that.
   void begin() {
     const Schedule& schedule = options_.schedule;
     if (session_.is_open()) return on_open();
@@ -40,30 +38,27 @@ class WindowListener final : public StepListener,
       }
     });
     if (!driver_) return;
-    sinks_.emplace(session_, WindowSinks::Places{options_.trace_file, options_.tensorboard_dir});
-    sinks_->start();
+    writer_.emplace(session_,
+                    WindowWriter::Destinations{options_.trace_file, options_.tensorboard_dir});
+    writer_->start();
     on_next_step();
   }
 
   void on_next_step() override {
-    const auto alive = shared_from_this();  // A handler may close the run.
     if (driver_) driver_->begin_step(position());
   }
 
-  void on_renumbered() override {
-    const auto alive = shared_from_this();
-    driver_ ? driver_->renumber(position()) : begin_if_closed();
-  }
+  void on_renumbered() override { driver_ ? driver_->renumber(position()) : begin_if_closed(); }
 
   void finish() {
     if (!driver_) return warn_of_absent_ranks();
     struct Flush {
-      ~Flush() { sinks.finish(); }
-      WindowSinks& sinks;
-    } const flush{*sinks_};
+      ~Flush() { writer.finish(); }
+      WindowWriter& writer;
+    } const flush{*writer_};
     if (session_.step_is_unannounced()) driver_->end_step();
     const std::string why = driver_->finish(session_.has_failed() ? Tail::kKeepIfBusy : Tail::kCut);
-    if (!why.empty()) session_.troubles()->notice("schedule", why);
+    if (!why.empty()) session_.diagnostics()->inform("schedule", why);
     warn_of_absent_ranks();
   }
 
@@ -78,23 +73,25 @@ class WindowListener final : public StepListener,
     if (!session_.is_open() || session_.rank() != 0 || !options_.ranks) return;
     const int last = std::ranges::max(*options_.ranks);
     if (last < session_.world_size()) return;
-    session_.troubles()->notice(
+    session_.diagnostics()->inform(
         "absent ranks", fmt::format("rank {} was named for windows, but the job's last rank is {}.",
                                     last, session_.world_size() - 1));
   }
 
   void pause(const std::function<void()>& work) override { session_.outside_steps(work); }
-  void on_opened() override { session_.count_open_windows(1); }
-  void on_failure(const std::string& message) override { session_.trouble("window", message); }
+  void on_window_opened() override { session_.count_open_windows(1); }
+  void on_failure(const std::string& message) override {
+    session_.warn_and_record("window", message);
+  }
 
-  void on_closed(std::shared_ptr<Window> window) override {
+  void on_window_closed(std::shared_ptr<Window> window) override {
     session_.count_open_windows(-1);
     if (!window) return;
     const Nanos start = monotonic_ns();
     // The report has a line of its own for this.
     if (window->capture->dropped_events() > 0)
-      session_.troubles()->report("dropped", describe_drop(*window));
-    sinks_->describe(*window);
+      session_.diagnostics()->warn_once("dropped", describe_drop(*window));
+    writer_->describe(*window);
     // The window is saved whatever the handler does, and the handler's time is part of its pause.
     std::exception_ptr error;
     try {
@@ -102,14 +99,14 @@ class WindowListener final : public StepListener,
     } catch (...) {
       error = std::current_exception();
     }
-    sinks_->add(window, window->first_step, window->last_step,
-                window->pause_ns + monotonic_ns() - start);
+    writer_->add(window, window->first_step, window->last_step,
+                 window->pause_ns + monotonic_ns() - start);
     if (error) std::rethrow_exception(error);
   }
 
   Session& session_;
   WindowOptions options_;
-  std::optional<WindowSinks> sinks_;
+  std::optional<WindowWriter> writer_;
   std::optional<WindowDriver> driver_;
 };
 
@@ -124,13 +121,12 @@ class WindowObserver final : public Observer {
       if (!path->empty()) *path = absolute_path(*path);
     }
     Session& session = Session::of(run);
-    listener_ = std::make_shared<WindowListener>(session, std::move(options));
-    session.keep(listener_);
-    session.observers().add(*listener_);
+    windows_ = std::make_shared<ScheduledWindows>(session, std::move(options));
+    session.collectors().add_for_observer(windows_);
     try {
-      listener_->begin();
+      windows_->begin();
     } catch (...) {
-      session.observers().remove(*listener_);
+      session.collectors().remove(*windows_);
       throw;
     }
   }
@@ -138,14 +134,14 @@ class WindowObserver final : public Observer {
   bool wants_step(std::int64_t /*step*/) override { return false; }
 
   void on_train_end(Run& run) override {
-    const auto listener = std::exchange(listener_, nullptr);
-    Session::of(run).observers().remove(*listener);
-    listener->finish();
+    const auto windows = std::exchange(windows_, nullptr);
+    Session::of(run).collectors().remove(*windows);
+    windows->finish();
   }
 
  private:
   WindowOptions options_;
-  std::shared_ptr<WindowListener> listener_;
+  std::shared_ptr<ScheduledWindows> windows_;
 };
 
 class LinkedEngines final : public EngineSource {

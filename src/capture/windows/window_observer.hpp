@@ -16,7 +16,7 @@ struct WindowOptions {
   std::function<void(std::shared_ptr<const Window>)> on_window = {};
 };
 
-// What a ProfilerObserver is, in either language. Throws std::invalid_argument.
+// The observer behind ProfilerObserver, in either language. Throws std::invalid_argument.
 std::shared_ptr<Observer> make_window_observer(WindowOptions options);
 
 // The native engine, if the program has linked the bridge.

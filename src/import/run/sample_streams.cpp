@@ -34,8 +34,8 @@ bool decode_row(const format::MemorySample& row, model::MemorySample& event) {
            .place = place,
            .used = row.used,
            .peak = if_known(row.peak),
-           .loader_workers = place == "host" ? if_known(row.beside) : std::nullopt,
-           .reserved = place == "host" ? std::nullopt : if_known(row.beside),
+           .loader_workers = place == "host" ? if_known(row.workers) : std::nullopt,
+           .reserved = place == "host" ? std::nullopt : if_known(row.reserved),
            .headroom = if_known(row.headroom),
            .retries = if_known(row.retries)};
   return true;

@@ -23,11 +23,11 @@ void TextLayout::line(std::string_view text, Tone tone) {
 
 void TextLayout::paragraph(std::string_view label, std::string_view text, Tone tone) {
   const std::string safe = printable(text);
-  const std::size_t indent = character_count(label);
+  const std::size_t indent = display_width(label);
   std::string row(label);
   std::size_t used = indent;
   for (const std::string_view word : split(safe, ' ')) {
-    const std::size_t length = character_count(word);
+    const std::size_t length = display_width(word);
     if (used > indent && used + length > style_.width) {
       line(row, tone);
       row.assign(used = indent, ' ');
@@ -58,14 +58,14 @@ void TextLayout::long_table(const std::function<void(const RowHandler&)>& for_ea
   for_each_row([&](const Row& row) {
     widths.resize(std::max(widths.size(), row.size()));
     for (std::size_t i = 0; i < row.size(); ++i)
-      widths[i] = std::max(widths[i], character_count(printable(row[i])));
+      widths[i] = std::max(widths[i], display_width(printable(row[i])));
   });
   Tone tone = Tone::kStrong;
   for_each_row([&](const Row& row) {
     std::string text;
     for (std::size_t i = 0; i < row.size(); ++i) {
       const std::string cell = printable(row[i]);
-      const std::string padding(widths[i] - character_count(cell), ' ');
+      const std::string padding(widths[i] - display_width(cell), ' ');
       const bool left = i < alignment.size() && alignment[i] == 'l';
       text.append(left ? cell : padding).append(left ? padding : cell).append("  ");
     }

@@ -1,6 +1,5 @@
 // The rules of incidents and of findings from steps, on a scripted clock.
-#include "capture/collectors/watchdog/monitor.hpp"
-#include "capture/collectors/watchdog/slow_steps.hpp"
+#include "capture/collectors/slow_steps/slow_steps.hpp"
 #include "support.hpp"
 
 namespace stepscope::test {
@@ -338,9 +337,7 @@ TEST(Evidence, HasABudget) {
   const TempDir dir;
   {
     const auto session = Session::start({.dir = dir.path()});
-    attach_monitor(*session, nullptr, [](bool, std::int64_t) -> std::shared_ptr<EngineSource> {
-      throw Error("none");
-    });
+    session->collectors().add("slow_steps", std::make_shared<SlowSteps>(*session));
     Nanos now = monotonic_ns();
     for (int step = 0; step < 2000; ++step)
       session->end_step(now += (step % 4 == 3 ? 70 : 10) * kMs);

@@ -14,7 +14,7 @@ TEST(MemoryGrowth, IsForecastOnlyOnceItHasLasted) {
       job.steps(1, 0, seconds * kSecond / 40);
       const std::int64_t used = (mebibytes << 20) * step / 40;
       memory.append(
-          std::array{format::MemorySample{job.now, step, {"host"}, used, used, -1, 1 << 30, -1}});
+          std::array{format::MemorySample{job.now, step, {"host"}, used, used, {-1}, 1 << 30, -1}});
     }
     const Report report = dir.report();
     return report.findings.empty() ? "" : first_finding(report).message;

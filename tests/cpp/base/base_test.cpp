@@ -24,6 +24,12 @@ TEST(Text, TerminalsAndShellsGetOnlyText) {
   EXPECT_EQ(shell_word("it's $(x)"), "'it'\\''s $(x)'");
 }
 
+TEST(Text, WideCharactersTakeTwoColumns) {
+  EXPECT_EQ(display_width(""), 0);
+  EXPECT_EQ(display_width("naïve"), 5);
+  EXPECT_EQ(display_width("损失/a"), 6);
+}
+
 TEST(Json, IsStrictWhateverItIsGiven) {
   const std::string text = text_from([](Output& output) {
     JsonWriter json(output, 0);

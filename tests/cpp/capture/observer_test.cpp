@@ -1,5 +1,3 @@
-#include <rapidcheck/gtest.h>
-
 #include "base/output_file.hpp"
 #include "capture/collectors/memory/host_memory.hpp"
 #include "capture/sinks/tensorboard/crc32c.hpp"
@@ -74,10 +72,6 @@ TEST(CppObservers, AProfilerWithoutTheBridgeSaysWhatToLink) {
 }
 
 TEST(Crc32c, HasItsCheckValue) { EXPECT_EQ(crc32c("123456789"), 0xE3069283U); }
-
-RC_GTEST_PROP(Crc32c, IsTheSameOnAnyProcessor, (const std::string& bytes)) {
-  RC_ASSERT(crc32c(bytes) == crc32c_portably(bytes));
-}
 
 TEST(HostHeadroom, IsTheLeastOfTheHostAndEveryCgroupAbove) {
   const TempDir root;

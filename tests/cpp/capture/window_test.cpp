@@ -2,11 +2,14 @@
 
 #include <thread>
 
+#include "capture/collectors/slow_steps/slow_steps.hpp"
 #include "capture/windows/averages.hpp"
 #include "capture/windows/file_capture.hpp"
 #include "capture/windows/native_engine.hpp"
 #include "capture/windows/window_driver.hpp"
-#include "capture/windows/window_sinks.hpp"
+#include "capture/windows/window_observer.hpp"
+#include "capture/windows/window_writer.hpp"
+#include "fake_clock.hpp"
 #include "support.hpp"
 
 namespace stepscope::test {
@@ -42,8 +45,8 @@ struct Profiling : WindowDriver::Client, EngineSource {
   std::unique_ptr<Engine> make() override {
     return make_native_engine(FakeTorch::kBridge, false, budget);
   }
-  void on_opened() override {}
-  void on_closed(std::shared_ptr<Window> window) override {
+  void on_window_opened() override {}
+  void on_window_closed(std::shared_ptr<Window> window) override {
     if (window) windows.push_back(std::move(window));
   }
   void on_failure(const std::string& message) override { ADD_FAILURE() << message; }
@@ -52,6 +55,43 @@ struct Profiling : WindowDriver::Client, EngineSource {
   std::vector<std::shared_ptr<Window>> windows;
   WindowDriver driver;
 };
+
+struct FakeEngines final : EngineSource {
+  std::unique_ptr<Engine> make() override {
+    return make_native_engine(FakeTorch::kBridge, false, make_op_budget(1000));
+  }
+};
+
+// The first and last step of each window of a job whose steps take `step_ms`. The steps that
+// `is_slow` picks spend three times as long again in `phase`.
+std::vector<std::pair<int, int>> windows_of_job(int steps, Nanos step_ms, bool (*is_slow)(int),
+                                                NameId phase = kForward,
+                                                const Schedule& schedule = {}) {
+  const TempDir dir;
+  FakeClock clock;
+  const auto engines = [](auto... /*arguments*/) { return std::make_shared<FakeEngines>(); };
+  const auto session = Session::start({.dir = dir.path(), .strict = true});
+  session->collectors().add("slow_steps", std::make_shared<SlowSteps>(*session));
+  session->collectors().add("windows", std::make_shared<OnDemandWindows>(
+                                           *session, Frontend{.on_demand_engines = engines}));
+  if (schedule.action)
+    session->observers().begin({make_window_observer({.schedule = schedule, .engines = engines})});
+  for (int step = 0; step < steps; ++step) {
+    clock.now += step_ms * kMs;
+    const auto token = session->enter(phase, clock.now);
+    session->leave(token, clock.now += is_slow(step) ? 3 * step_ms * kMs : 0);
+    session->end_step(clock.now);
+    session->deliver_steps();
+  }
+  session->close({});
+  session->raise_errors();
+  const Recording recording = dir.recording();
+  std::vector<std::pair<int, int>> windows;
+  windows.reserve(recording.windows.size());
+  for (const auto& window : recording.windows)
+    windows.emplace_back(window.first_step, window.last_step);
+  return windows;
+}
 
 std::map<std::string, Average> averages_of(const Capture& capture) {
   Averages averages(false);
@@ -178,6 +218,23 @@ TEST(Averages, ADeviceAnnotationAddsNothingToItsKernels) {
   EXPECT_EQ(rows["aten::mm"].self_device_ns, 50'000);
   EXPECT_EQ(rows["gemm on device"].calls, 2);
   EXPECT_NE(rows["mine on device"].flags & Timeline::kUserRange, 0);
+}
+
+TEST(AutomaticWindows, OpenJustBeforeTheNextSlowStepOnceAMinuteAndThreeTimes) {
+  using Steps = std::pair<int, int>;
+  const auto every_tenth = [](int step) { return step % 10 == 9; };
+  EXPECT_THAT(windows_of_job(200, 100, every_tenth), ElementsAre(Steps(37, 39)));
+  EXPECT_THAT(windows_of_job(200, 10'000, every_tenth),
+              ElementsAre(Steps(37, 39), Steps(67, 69), Steps(97, 99)));
+  EXPECT_THAT(windows_of_job(200, 100, every_tenth, kCheckpoint), IsEmpty());
+}
+
+TEST(AutomaticWindows, LastTwentyStepsAtMostAndGiveWayToASchedule) {
+  using Steps = std::pair<int, int>;
+  const auto irregular = [](int step) { return step == 10 || step == 14 || step == 20; };
+  EXPECT_THAT(windows_of_job(50, 100, irregular), ElementsAre(Steps(21, 40)));
+  EXPECT_THAT(windows_of_job(50, 100, irregular, kForward, step_range(26, 28)),
+              ElementsAre(Steps(21, 24), Steps(26, 27)));
 }
 
 }  // namespace stepscope::test

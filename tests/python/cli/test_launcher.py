@@ -182,6 +182,17 @@ def test_a_command_that_cannot_start(script):
     assert "cannot start no-such-program" in record("no-such-program", status=127).stderr
     assert "stepscope run python" in record("./" + script(""), status=126).stderr
     assert "COMMAND" in cli("run", status=2).stderr
+    assert "COMMAND" in cli("run", "--", status=2).stderr
+    assert "cannot start --odd" in record("--", "--odd", status=127).stderr
+
+
+def test_an_unknown_option_is_not_taken_for_the_command():
+    assert "--epochs" in record("--epochs", "3", "touch", "ran", status=2).stderr
+    assert os.listdir() == []
+
+
+def test_a_command_may_have_the_name_of_one_of_ours():
+    assert "diffutils" in record("diff", "--version").stdout
 
 
 COUNT_SIGNALS = """

@@ -1,18 +1,8 @@
 #include "capture/collectors/loop/loop_tracker.hpp"
 
-#include <fmt/format.h>
-
-#include <stdexcept>
+#include <utility>
 
 namespace stepscope {
-
-StepOn parse_step_on(std::string_view text) {
-  if (text == "call") return StepOn::kCall;
-  if (text == "optimizer") return StepOn::kOptimizer;
-  if (text == "batch") return StepOn::kBatch;
-  throw std::invalid_argument(
-      fmt::format(R"(step_on must be "call", "optimizer" or "batch", not "{}")", text));
-}
 
 void LoopTracker::begin(std::vector<std::shared_ptr<Observer>> observers) {
   observers_ = std::move(observers);
@@ -29,7 +19,7 @@ Nanos LoopTracker::note_activity() {
   if (!started_) start();
   if (!automatic_) session_.open();
   just_stepped_ = false;
-  session_.settle();
+  session_.deliver_steps();
   return monotonic_ns();
 }
 
@@ -194,7 +184,7 @@ bool LoopTracker::continues_update() const {
 
 bool LoopTracker::optimizer_stepped(StepAnchor::Id optimizer) {
   if (step_on_ != StepOn::kOptimizer || session_.stack().current() == kPaused) return false;
-  if (session_.is_capturing()) {
+  if (session_.device().is_capturing()) {
     if (captured_optimizer_ == nullptr || optimizer == anchor_.anchor())
       captured_optimizer_ = optimizer;
     return false;
@@ -216,12 +206,12 @@ void LoopTracker::capture_begin() {
   if (captures_++ > 0) return;
   captured_optimizer_ = nullptr;
   capture_token_ = phase_begin(kCompile);
-  session_.set_capturing(true);
+  session_.device().set_capturing(true);
 }
 
 void LoopTracker::capture_end(const void* graph) {
   if (captures_ == 0 || --captures_ > 0) return;
-  session_.set_capturing(false);
+  session_.device().set_capturing(false);
   session_.leave(capture_token_);
   graph_optimizers_.erase(graph);
   if (captured_optimizer_ != nullptr) graph_optimizers_.emplace(graph, captured_optimizer_);
@@ -308,7 +298,7 @@ void LoopTracker::step(NamedNumbers work) {
     end_step(monotonic_ns(), work);
   }
   just_stepped_ = false;
-  session_.settle();
+  session_.deliver_steps();
 }
 
 Metrics* LoopTracker::wanted_metrics() {
@@ -336,22 +326,22 @@ void LoopTracker::end_step(Nanos now, NamedNumbers work) {
   has_worked_ = opened_loader_ = false;
   further_updates_ = device_waits_ = 0;
   session_.end_step(now, work);
-  if (!just_stepped_) session_.settle();
+  if (!just_stepped_) session_.deliver_steps();
 }
 
-void LoopTracker::finish(bool completed) {
+void LoopTracker::on_closing(const Ending& ending) {
   if (!automatic_) session_.open();
   observers_.clear();
   if (!session_.is_live()) return;
   const Nanos last_activity = session_.stack().charged_until();
   const bool delivered = batch_.delivered;
   const bool evaluated = close_batch(last_activity);
-  if (!completed) return;
+  if (ending.outcome != format::Outcome::kFinished) return;
   // A loop that was left by `break` fetched no further batch to end its last one.
   if (step_on_ == StepOn::kBatch && delivered && !evaluated) end_step(last_activity);
   if (step_on_ == StepOn::kCall && has_trained_ && session_.steps_ended() == 0) {
     session_.write_fact(format::fact::kTrained, "1");
-    session_.troubles()->notice(
+    session_.diagnostics()->inform(
         "no step",
         "the model was trained, but step() was never called, so no step was "
         "recorded. Call it after each update, or use step_on=\"optimizer\".");

@@ -2,19 +2,16 @@
 
 #include <cstdint>
 #include <optional>
-#include <string_view>
+#include <unordered_map>
 #include <unordered_set>
+#include <vector>
 
-#include "capture/collectors/loop/loader_info.hpp"
+#include "capture/collectors/frontend.hpp"
+#include "capture/collectors/loader/loader_info.hpp"
 #include "capture/collectors/loop/step_anchor.hpp"
 #include "capture/session/session.hpp"
 
 namespace stepscope {
-
-enum class StepOn { kCall, kOptimizer, kBatch };
-
-// Throws std::invalid_argument.
-StepOn parse_step_on(std::string_view text);
 
 struct BatchSize {
   std::int64_t samples = 0;
@@ -31,20 +28,22 @@ struct ModuleCall {
 // Turns what hooks see of a training loop into steps and phases. docs/recording.md has the rules.
 //
 // Calls come from any thread, one at a time (hooks hold the GIL). Each *_begin returns a token
-// for its *_end; 0 means that the call is none of our business, and needs no end.
-class LoopTracker {
+// for its *_end; 0 means that the call is not timed, and needs no end. Hooks may still call it
+// after the session has closed.
+class LoopTracker final : public Collector {
  public:
   using Token = Session::Token;
 
   // An `automatic` recording, made by `stepscope run`, begins with the first batch or forward
   // pass, and creates files only once the process is seen to train.
-  LoopTracker(Session& session, StepOn step_on, bool automatic)
-      : session_(session), step_on_(step_on), automatic_(automatic) {}
+  LoopTracker(Session& session, const Frontend& frontend)
+      : session_(session), step_on_(frontend.step_on), automatic_(frontend.automatic) {}
 
-  // The first step begins, and the observers with it: now, or if automatic, when it does.
+  // Begins the first step and the observers: now, or in an automatic recording at the first batch
+  // or forward pass.
   void begin(std::vector<std::shared_ptr<Observer>> observers);
 
-  // Around making a loader's iterator, and around each next(). `iterator` is null for the first.
+  // Around making a loader's iterator, and around each next(). `iterator` is null while making one.
   enum class Fetched { kBatch, kIterator, kNothing };
   Token fetch_begin(const void* iterator);
   void fetch_end(Token token, Fetched what, BatchSize size, const LoaderInfo* loader);
@@ -59,7 +58,7 @@ class LoopTracker {
   void backward_end(Token token);
 
   // An update is reported after its end, and only if it was the outermost and did not raise.
-  // The second returns whether the update ends a step.
+  // optimizer_stepped() returns whether the update ends a step.
   Token optimizer_begin();
   bool optimizer_stepped(StepAnchor::Id optimizer);
   void note_unseen_work() { has_worked_ = true; }
@@ -73,7 +72,7 @@ class LoopTracker {
   bool wants_replay() const;
   void replayed(const void* graph);
 
-  // checkpoint, compile, data, or a replay's.
+  // For `checkpoint`, `compile`, `data`, and the phase of a replay.
   Token phase_begin(NameId phase);
 
   // A framework's whole loop of evaluation.
@@ -84,7 +83,7 @@ class LoopTracker {
   // number of phases does not grow with the model.
   Token communication_begin();
 
-  // Any such wait, in whatever phase. As Session::begin_wait().
+  // Calls Session::begin_wait() for a wait in any phase.
   bool wait_begin();
 
   // A framework has loaded a checkpoint, and passed over the batches that came before it.
@@ -98,11 +97,10 @@ class LoopTracker {
   void step(NamedNumbers work);
   void log(NamedNumbers metrics);
 
-  // Those of the step that log() would add to, if an observer wants that step.
+  // The metrics of the step that log() would add to, if an observer wants that step.
   Metrics* wanted_metrics();
 
-  // The loop is over; call before Session::close().
-  void finish(bool completed);
+  void on_closing(const Ending& ending) override;
 
  private:
   // From one fetch to the next, or to the end of a step. It was evaluation if it held inference

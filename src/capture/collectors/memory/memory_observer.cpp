@@ -11,7 +11,7 @@ namespace stepscope {
 namespace {
 
 // A figure of a device that the driver has not answered for yet.
-class FirstReading final : public LateNumber {
+class FirstReading final : public PendingNumber {
  public:
   FirstReading(std::shared_ptr<NvmlPoller> poller, std::string uuid, std::size_t figure)
       : poller_(std::move(poller)), uuid_(std::move(uuid)), figure_(figure) {}
@@ -27,7 +27,9 @@ class FirstReading final : public LateNumber {
   std::size_t figure_;
 };
 
-class MemoryObserver final : public Observer, public StepListener {
+class MemoryObserver final : public Observer,
+                             public Collector,
+                             public std::enable_shared_from_this<MemoryObserver> {
  public:
   MemoryObserver(std::int64_t every, std::int64_t offset, ReadDevices read_devices)
       : every_(every), offset_(offset), read_devices_(std::move(read_devices)) {
@@ -37,8 +39,8 @@ class MemoryObserver final : public Observer, public StepListener {
   void on_train_begin(Run& run) override {
     session_ = &Session::of(run);
     resident_.emplace();
-    reads_devices_ = true;
-    session_->observers().add(*this);
+    reads_devices_ = read_devices_ != nullptr;
+    session_->collectors().add_for_observer(shared_from_this());
   }
 
   bool wants_step(std::int64_t step) override { return (step + offset_) % every_ == 0; }
@@ -46,7 +48,7 @@ class MemoryObserver final : public Observer, public StepListener {
   void on_step_ending(Nanos /*now*/) override {
     if (!wants_step(session_->step())) return;
     log("memory/host/rss", resident_->now());
-    if (const auto* sampler = MemorySampler::of(*session_)) {
+    if (const auto sampler = session_->collectors().find<MemorySampler>()) {
       log("memory/host/workers", sampler->workers_memory());
     }
     if (!reads_devices_) return;
@@ -54,13 +56,13 @@ class MemoryObserver final : public Observer, public StepListener {
       for (const DeviceMemory& device : read_devices_()) log_device(device);
     } catch (const std::exception& error) {
       reads_devices_ = false;
-      session_->trouble("device memory",
-                        fmt::format("device memory is not logged: {}", error.what()));
+      session_->warn_and_record("device memory",
+                                fmt::format("device memory is not logged: {}", error.what()));
     }
   }
 
   void on_train_end(Run& /*run*/) override {
-    session_->observers().remove(*this);
+    session_->collectors().remove(*this);
     session_->wait([this] { poller_.reset(); });
   }
 

@@ -7,8 +7,8 @@
 
 namespace stepscope {
 
-// What a DeviceMemoryObserver is, in either language. It measures when step + `offset` is a
-// multiple of `every`. Throws std::invalid_argument.
+// The observer behind DeviceMemoryObserver, in either language. It measures when step + `offset` is
+// a multiple of `every`. Throws std::invalid_argument.
 std::shared_ptr<Observer> make_memory_observer(std::int64_t every, ReadDevices read_devices,
                                                std::int64_t offset = 0);
 

@@ -11,9 +11,10 @@ using format::kUnknownAmount;
 using format::MemorySample;
 
 MemorySample blank_sample(std::string_view place, Nanos now, std::int64_t step) {
-  MemorySample sample{
-      now,           step, {}, kUnknownAmount, kUnknownAmount, kUnknownAmount, kUnknownAmount,
-      kUnknownAmount};
+  MemorySample sample{};
+  sample.time_ns = now;
+  sample.step = step;
+  sample.used = sample.peak = sample.workers = sample.headroom = sample.retries = kUnknownAmount;
   // A long name keeps its index: "openreg:1" becomes "openre:1".
   const std::string_view index = place.substr(std::min(place.find(':'), place.size()));
   const std::size_t room = sample.place.size() - std::min(index.size(), sample.place.size());
@@ -25,23 +26,7 @@ MemorySample blank_sample(std::string_view place, Nanos now, std::int64_t step) 
 
 }  // namespace
 
-void MemorySampler::attach(Session& session, ReadDevices read_devices) {
-  const auto sampler = std::make_shared<MemorySampler>(session, std::move(read_devices));
-  session.keep(sampler);
-  session.observers().add(*sampler);
-}
-
-MemorySampler* MemorySampler::of(Session& session) {
-  return session.observers().find<MemorySampler>();
-}
-
-MemorySampler::MemorySampler(Session& session, ReadDevices read_devices)
-    : session_(session),
-      troubles_(session.troubles()),
-      read_devices_(std::move(read_devices)),
-      thread_(std::chrono::seconds(1), [this] { write_samples(); }) {}
-
-MemorySampler::~MemorySampler() {
+void MemorySampler::on_close() {
   if (!file_) return;
   thread_.stop();
   sample_devices(monotonic_ns());
@@ -55,7 +40,7 @@ void MemorySampler::on_open() {
   try {
     thread_.start();
   } catch (const std::system_error& error) {
-    session_.trouble("memory", fmt::format("memory is not sampled: {}", error.what()));
+    session_.warn_and_record("memory", fmt::format("memory is not sampled: {}", error.what()));
   }
 }
 
@@ -86,7 +71,7 @@ void MemorySampler::sample_devices(Nanos now) {
       MemorySample sample = blank_sample(device.name, now, session_.step());
       sample.used = *device.allocated;
       sample.peak = device.peak.value_or(kUnknownAmount);
-      sample.beside = device.reserved.value_or(kUnknownAmount);
+      sample.reserved = device.reserved.value_or(kUnknownAmount);
       sample.retries = device.retries.value_or(kUnknownAmount);
       // Between steps little is allocated. What runs out is the room above a step's peak.
       if (device.total) {
@@ -94,15 +79,16 @@ void MemorySampler::sample_devices(Nanos now) {
             *device.total - device.unusable.value_or(0) - device.peak.value_or(sample.used), 0);
       }
       const std::lock_guard lock(mutex_);
-      waiting_.push_back(sample);
+      unwritten_.push_back(sample);
     }
   } catch (const std::exception& error) {
     read_devices_ = nullptr;
-    troubles_->note("device memory", fmt::format("device memory is not sampled: {}", error.what()));
+    session_.diagnostics()->warn_and_record(
+        "device memory", fmt::format("device memory is not sampled: {}", error.what()));
   }
 }
 
-// The kernel walks a worker's pages for this, so it may take only a hundredth of the time.
+// The kernel walks a worker's pages for this, so sampling is limited to 1% of the time.
 void MemorySampler::sample_workers(Nanos now) {
   if (now < next_workers_sample_) return;
   std::unique_lock lock(mutex_);
@@ -122,24 +108,21 @@ void MemorySampler::sample_workers(Nanos now) {
 }
 
 void MemorySampler::write_samples() {
-  try {
+  constexpr auto kConsequence = "Training goes on, but its memory may no longer be recorded";
+  session_.diagnostics()->guard_write(kConsequence, [this] {
     const Nanos now = monotonic_ns();
     sample_workers(now);
-    MemorySample host = blank_sample("host", now, session_.step_from_any_thread());
+    MemorySample host = blank_sample("host", now, session_.recorder().ring().step());
     host.used = resident_.now().value_or(kUnknownAmount);
     host.peak = ResidentMemory::peak().value_or(kUnknownAmount);
-    host.beside = workers_memory_;
+    host.workers = workers_memory_;
     host.headroom = host_headroom().value_or(kUnknownAmount);
     std::unique_lock lock(mutex_);
-    std::vector<MemorySample> samples = std::exchange(waiting_, {});
+    std::vector<MemorySample> samples = std::exchange(unwritten_, {});
     lock.unlock();
     samples.push_back(host);
     file_->append(samples);
-  } catch (const std::exception& error) {
-    troubles_->note(
-        kDiskTopic,
-        disk_warning(error.what(), "Training goes on, but its memory may no longer be recorded"));
-  }
+  });
 }
 
 }  // namespace stepscope

@@ -26,7 +26,7 @@ class Interpreter {
   virtual void detach() = 0;
 
   // Runs `look` while the job cannot change its stacks or its phase. The calls below are for that.
-  virtual void hold_still(const std::function<void()>& look) = 0;
+  virtual void with_lock(const std::function<void()>& look) = 0;
 
   // `first` comes first, also if it runs no Python.
   virtual std::vector<Thread> threads(pthread_t first, bool only_first) = 0;

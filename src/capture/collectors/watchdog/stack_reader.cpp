@@ -54,7 +54,7 @@ void StackReader::serve() {
 // The answer is there before the job goes on, so a step that ends right then has it.
 void StackReader::answer(Purpose purpose) {
   constexpr std::size_t kMostKept = 16;
-  interpreter_->hold_still([&] {
+  interpreter_->with_lock([&] {
     const bool stall = purpose == Purpose::kStall;
     Sample sample{ring_.pulse(),
                   ring_.phase(),

@@ -2,45 +2,67 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <system_error>
+
 #include "format/slowness.hpp"
 
 namespace stepscope {
 namespace {
 
-constexpr Nanos kRoundPeriod = 100 * kMillisecond;
+constexpr Nanos kTickPeriod = 100 * kMillisecond;
 
 }  // namespace
 
-Watchdog::Watchdog(Session& session, StackReader* stacks, CaptureMailbox& mailbox)
-    : session_(session),
-      troubles_(session.troubles()),
-      stacks_(stacks),
-      mailbox_(mailbox),
-      dir_(session.attempt_dir()),
-      stalls_(session, stacks),
-      fetches_(dir_ / format::kFetchesFile, format::kFetchesMagic),
-      spiller_(dir_),
-      thread_(std::chrono::milliseconds(1), [this] { make_round(); }) {}
+Watchdog::Watchdog(Session& session, const Frontend& frontend) : session_(session) {
+  if (!frontend.make_interpreter) return;
+  stacks_ = std::make_unique<StackReader>(frontend.make_interpreter(), session.recorder().ring());
+}
 
-void Watchdog::stop() {
-  thread_.stop();
-  guard([&] { store_fetches(); });
-  guard([&] { carry_mail(0); });
-  if (lost_fetches_ > 0) {
-    troubles_->notice("fetches", fmt::format("{} fetches of the loader's workers are not recorded",
-                                             lost_fetches_));
+void Watchdog::on_open() {
+  if (session_.attempt_dir().empty()) return;
+  stalls_.emplace(session_, stacks_.get());
+  ticked_ = session_.collectors().ticked();
+  try {
+    if (stacks_) {
+      stacks_->set_training_thread(::pthread_self());
+      session_.wait([this] { stacks_->start(); });
+    }
+    thread_.start();
+  } catch (const std::system_error& error) {
+    session_.warn_and_record("threads", fmt::format("stalls are not watched: {}", error.what()));
   }
 }
 
-void Watchdog::make_round() {
+void Watchdog::on_step_ending(Nanos /*now*/) {
+  if (!stalls_) return;
+  if (stacks_) stacks_->set_training_thread(::pthread_self());
+  // The step's operators are spilled at once, before the job can die in the next.
+  if ((session_.ended_step().flags & format::kProfiled) != 0) thread_.wake();
+}
+
+void Watchdog::on_close() {
+  if (!stalls_) return;
+  session_.wait([this] {
+    thread_.stop();
+    if (stacks_) stacks_->stop();
+  });
+  tick_collectors(monotonic_ns(), true);
+}
+
+void Watchdog::tick() {
   const Nanos now = monotonic_ns();
-  session_.recorder().ring().beat(now);
-  const Nanos next = std::min(watch_overrun(now), now + kRoundPeriod);
-  guard([&] { stalls_.check(now); });
-  guard([&] { store_fetches(); });
-  guard([&] { spiller_.catch_up(); });
-  guard([&] { carry_mail(now); });
+  session_.recorder().ring().write_heartbeat(now);
+  const Nanos next = std::min(watch_overrun(now), now + kTickPeriod);
+  guard([&] {
+    if (stalls_) stalls_->check(now);
+  });
+  tick_collectors(now, false);
   thread_.set_interval(std::chrono::nanoseconds(std::max(next - monotonic_ns(), kMillisecond)));
+}
+
+void Watchdog::tick_collectors(Nanos now, bool last) {
+  for (Collector* collector : ticked_) guard([&] { collector->on_tick(now, last); });
 }
 
 // Returns when to look again: at the first moment at which any step can have overrun. A step is
@@ -60,31 +82,9 @@ Nanos Watchdog::watch_overrun(Nanos now) {
   return std::min(next_sample_ns_, now + threshold);
 }
 
-void Watchdog::store_fetches() {
-  const FetchBoard* board = session_.fetch_board();
-  if (board == nullptr) return;
-  std::vector<format::Fetch> fetches;
-  lost_fetches_ += board->read_from(next_fetch_, fetches);
-  fetches_.append(fetches);
-}
-
-void Watchdog::carry_mail(Nanos now) {
-  if (const auto reply = mailbox_.take_reply()) format::write_reply(dir_, *reply);
-  if (now <= next_poll_ns_) return;
-  const bool mirrored = session_.recorder().ring().is_mirrored();
-  next_poll_ns_ = now + capture_poll_period(mirrored ? Storage::kMirrored : Storage::kDirect) / 2;
-  const auto request = format::read_request(dir_);
-  if (request && std::exchange(request_id_, request->id) != request->id) mailbox_.post(*request);
-}
-
-void Watchdog::guard(const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const std::exception& error) {
-    troubles_->note(
-        kDiskTopic,
-        disk_warning(error.what(), "Training goes on, but may no longer be recorded in full"));
-  }
+void Watchdog::guard(const std::function<void()>& work) const {
+  session_.diagnostics()->guard_write("Training goes on, but may no longer be recorded in full",
+                                      work);
 }
 
 }  // namespace stepscope

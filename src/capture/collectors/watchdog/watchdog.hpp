@@ -1,56 +1,46 @@
 #pragma once
 
-#include "capture/collectors/watchdog/stall_keeper.hpp"
-#include "capture/collectors/watchdog/unplanned_windows.hpp"
-#include "capture/record/row_file.hpp"
-#include "capture/windows/op_spill.hpp"
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "capture/collectors/frontend.hpp"
+#include "capture/collectors/watchdog/stack_reader.hpp"
+#include "capture/collectors/watchdog/stall_recorder.hpp"
+#include "capture/record/background_thread.hpp"
+#include "capture/session/session.hpp"
 
 namespace stepscope {
 
-// The thread that watches training from beside it. It beats the heart, has stacks read when a step
-// overruns or stalls, stores the workers' fetches and open windows, and carries requests for
-// windows. It never takes the GIL, so it works whatever the job does.
-class Watchdog {
+// Watches training from a thread of its own. It writes the heartbeat, has stacks read when a step
+// overruns or stalls, and calls the collectors' on_tick(). The thread never takes the GIL, so it
+// works whatever the job does.
+class Watchdog final : public Collector {
  public:
-  // The session is open. `stacks` is null without an interpreter.
-  Watchdog(Session& session, StackReader* stacks, CaptureMailbox& mailbox);
+  Watchdog(Session& session, const Frontend& frontend);
 
-  void start() { thread_.start(); }
+  // Null without an interpreter.
+  StackReader* stack_reader() const { return stacks_.get(); }
 
-  void wake() { thread_.wake(); }
-
-  // Writes what is left.
-  void stop();
+  void on_open() override;
+  void on_step_ending(Nanos now) override;
+  void on_close() override;
 
  private:
-  void make_round();
+  void tick();
+  void tick_collectors(Nanos now, bool last);
   Nanos watch_overrun(Nanos now);
-  void store_fetches();
-  void carry_mail(Nanos now);
-  void guard(const std::function<void()>& work);
+  void guard(const std::function<void()>& work) const;
 
   Session& session_;
-  std::shared_ptr<Troubles> troubles_;
-  StackReader* stacks_;
-  CaptureMailbox& mailbox_;
-  fs::path dir_;
+  std::unique_ptr<StackReader> stacks_;
+  std::optional<StallRecorder> stalls_;  // once the session has files
+  std::vector<Collector*> ticked_;
 
-  StallKeeper stalls_;
   Nanos watched_step_start_ns_ = 0;
   Nanos next_sample_ns_ = 0;
-  RowFile<format::Fetch> fetches_;
-  std::uint64_t next_fetch_ = 0;
-  std::uint64_t lost_fetches_ = 0;
-  Spiller spiller_;
-  Nanos next_poll_ns_ = 0;
-  std::optional<std::int64_t> request_id_;
-  BackgroundThread thread_;
+  BackgroundThread thread_{std::chrono::milliseconds(1), [this] { tick(); }};
 };
-
-// How long it may take a running job to see a request.
-inline Nanos capture_poll_period(Storage storage) {
-  // On a shared file system, a thousand ranks' questions add up.
-  return storage == Storage::kMirrored ? kSecond : kSecond / 10;
-}
 
 }  // namespace stepscope

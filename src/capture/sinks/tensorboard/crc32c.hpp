@@ -5,9 +5,7 @@
 
 namespace stepscope {
 
-// By the processor's own instruction where it has one.
+// The Castagnoli checksum that frames the records of an event file.
 std::uint32_t crc32c(std::string_view bytes);
-
-std::uint32_t crc32c_portably(std::string_view bytes);
 
 }  // namespace stepscope

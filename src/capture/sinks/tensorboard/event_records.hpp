@@ -4,14 +4,11 @@
 #include <cstdint>
 #include <span>
 #include <string>
-#include <string_view>
-#include <utility>
 
 #include "base/clock.hpp"
+#include "capture/sinks/sink.hpp"
 
 namespace stepscope {
-
-using Scalar = std::pair<std::string_view, double>;
 
 // A file's first record.
 void append_version(std::string& file, Nanos wall);
