@@ -1,7 +1,7 @@
-// Preloaded into a job: a wall clock that is off, and a disk that stalls.
+// Preloaded into a job: a wall clock that is off, a disk that stalls, and a fake monotonic clock.
 //
 // FAULT_CLOCK names a file with the seconds to add. While the file that FAULT_STALL names exists,
-// all calls that write to files wait.
+// all calls that write to files wait. The job reaches advance_clock() through ctypes.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -27,6 +27,10 @@ long clock_error() {
   return has_text ? std::strtol(text.data(), nullptr, 10) : 0;
 }
 
+constexpr long kSecond = 1'000'000'000;
+
+thread_local long fake_monotonic_ns = 0;
+
 void stall() {
   const char* path = std::getenv("FAULT_STALL");
   while (path != nullptr && ::access(path, F_OK) == 0) ::usleep(10'000);
@@ -40,7 +44,16 @@ int clock_gettime(clockid_t clock, timespec* time) noexcept {
   static auto* const real = next_definition(clock_gettime, "clock_gettime");
   const int result = real(clock, time);
   if (clock == CLOCK_REALTIME) time->tv_sec += clock_error();
+  if (clock == CLOCK_MONOTONIC && fake_monotonic_ns != 0)
+    *time = {fake_monotonic_ns / kSecond, fake_monotonic_ns % kSecond};
   return result;
+}
+
+// From the first call on, only this moves the calling thread's monotonic clock.
+void advance_clock(int milliseconds) {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  fake_monotonic_ns = now.tv_sec * kSecond + now.tv_nsec + milliseconds * 1'000'000L;
 }
 
 ssize_t pwrite(int file, const void* data, size_t size, off_t offset) {

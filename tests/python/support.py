@@ -139,7 +139,8 @@ class Stopwatch:
         time.sleep(seconds)
         self.ns[name] = self.ns.get(name, 0) + time.monotonic_ns() - start
 
-    def assert_placed(self, phases):
-        """Each sleep is in its phase. Since the phases sum to the whole, it is in no other."""
+    def assert_placed(self, phases, *expected):
+        """Exactly the expected phases were slept in, and each holds at least its sleeps."""
+        assert sorted(self.ns) == sorted(expected)
         for name, ns in self.ns.items():
             assert phases.get(name, 0) >= ns, (name, ns, phases)

@@ -51,7 +51,7 @@ INSTANTIATE_TEST_SUITE_P(DirectAndMirrored, Storages, testing::Values("0", "1"))
 
 TEST(Format, ARecordOfAnUnknownKindIsSkipped) {
   const TempDir dir;
-  Recorder recorder([](const std::exception_ptr& /*error*/) { FAIL() << cause; });
+  Recorder recorder([](const std::exception_ptr& error) { FAIL() << disk_warning(error, ""); });
   recorder.open(dir.path(), 0);
   recorder.write_values(format::Kind{999}, 0, std::array{format::Value{1, 2}});
   recorder.write_step({7, 1, 0, 0, 0, 0}, {}, {});

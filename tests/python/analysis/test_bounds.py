@@ -9,21 +9,37 @@ from support import execute, marks
 MAKE_TRACE = Path(__file__).parents[3] / "build/dev/benchmarks/make_trace"
 
 
+STEPPING = """
+    import ctypes, torch, stepscope
+    class Heap(ctypes.Structure):  # glibc's struct mallinfo
+        _fields_ = [("counts", ctypes.c_int * 10)]
+    mallinfo = ctypes.CDLL(None).mallinfo
+    mallinfo.restype = Heap
+    def heap_bytes():
+        counts = mallinfo().counts
+        return counts[4] + counts[7]  # hblkhd and uordblks: all that is in use
+
+    model, batch = torch.nn.Linear(1, 1), torch.ones(1)
+    def growth(steps, kept):
+        before = heap_bytes()
+        for _ in range(steps):
+            run.log({"loss": model(batch)})
+            run.step()
+            kept(None)
+        return heap_bytes() - before
+
+    with stepscope.Run("run", observers=[stepscope.Observer()]) as run:
+        growth(10_000, id)
+        pointers = []
+        print(growth(45_000, id), growth(45_000, pointers.append))
+"""
+
+
 def test_a_hundred_thousand_steps_keep_nothing(script):
-    name = script(
-        """
-        import torch, stepscope
-        model = torch.nn.Linear(1, 1)
-        with stepscope.Run("run") as run:
-            for step, batch in enumerate([torch.ones(1)] * 100_000):
-                run.log({"loss": model(batch)})
-                run.step()
-                if step in {10_000, 99_999}:
-                    print(int(open("/proc/self/statm").read().split()[1]) * 4096)
-        """
-    )
-    early, late = map(int, execute("python", name).stdout.split())
-    assert late - early < 20e6
+    """The second half keeps one pointer a step, to show that so little would be seen."""
+    result = execute("python", script(STEPPING), env={"PYTHONMALLOC": "malloc"})
+    plain, keeping = map(int, result.stdout.split())
+    assert plain < 4 * 45_000 < keeping
 
 
 def peak_bytes(*command):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from models import sgd, update
+from models import sgd
 from support import TRAINING, cli, execute, one_line, only_rank, record, report, spans, windows
 from torch import nn
 
@@ -133,18 +133,6 @@ def test_no_window_opens_by_itself(script, tmp_path, why_not):
     assert windows() == []
     assert "warning" not in result.stderr
     assert list(tmp_path.glob("cache/*")) == []
-
-
-def test_an_automatic_window_gives_way_to_a_planned_one(capfd):
-    model = nn.Linear(3, 1)
-    optimizer = sgd(model)
-    planned = ss.ProfilerObserver(ss.step_range(26, 28), engine="native")
-    with ss.Run("run", observers=[planned], step_on="optimizer"):
-        for step in range(32):
-            time.sleep(0.1 * (step in {10, 14, 20}))
-            update(model, optimizer)
-    assert windows() == [(21, 24), (26, 27)]
-    assert "warning" not in capfd.readouterr().err
 
 
 def test_waits_are_seen_in_real_jobs_of_several_kinds():

@@ -48,7 +48,9 @@ def test_a_hook_keeps_results_errors_and_reference_counts(kind, closes_run):
 
 
 def test_collectives_of_a_real_process_group_are_communication(tmp_path):
-    dist.init_process_group("gloo", store=dist.FileStore(str(tmp_path / "store"), 1), rank=0, world_size=1)
+    dist.init_process_group(
+        "gloo", store=dist.FileStore(str(tmp_path / "store"), 1), rank=0, world_size=1
+    )
     try:
         with ss.Run("run", step_on="optimizer", strict=True):
             model = nn.parallel.DistributedDataParallel(nn.BatchNorm1d(3))

@@ -1,4 +1,8 @@
-"""Where time is counted. Every model sleeps where the test expects a phase."""
+"""Where torch's calls are counted. Every model sleeps where the test expects a phase.
+
+Only lower bounds are checked, so load does not matter. tests/cpp/capture/loop_test.cpp has the
+rules that tell evaluation from training, on a fake clock.
+"""
 
 import gc
 import pickle
@@ -24,7 +28,12 @@ def watch():
     sgd(nn.Linear(1, 1))  # The first optimizer imports much of torch.
     gc.disable()
     with ss.Run("run", step_on="optimizer", strict=True) as run:
-        stopwatch.check = lambda: (run.close(), stopwatch.assert_placed(only_rank()["phases"]))
+
+        def check(*expected):
+            run.close()
+            stopwatch.assert_placed(only_rank()["phases"], *expected)
+
+        stopwatch.check = check
         yield stopwatch
     gc.enable()
 
@@ -35,7 +44,7 @@ def test_a_plain_loop(watch):
     for batch in sleepy_loader(watch, 3):
         watch.sleep("other")
         update(model, optimizer, batch)
-    watch.check()
+    watch.check("data", "other", "forward", "backward")
     assert len(steps()) == 3
 
 
@@ -47,7 +56,7 @@ def test_a_closure_is_not_the_optimizers_time(watch):
         model(X).sum().backward()
 
     sgd(model).step(closure)
-    watch.check()
+    watch.check("optimizer", "forward", "backward")
 
 
 def test_grad_inside_forward_is_forward(watch):
@@ -63,7 +72,7 @@ def test_grad_inside_forward_is_forward(watch):
 
     model = ForceField()
     update(model, sgd(model))
-    watch.check()
+    watch.check("forward")
 
 
 def test_grad_outside_forward_and_a_direct_engine_call_are_backward(watch):
@@ -80,7 +89,7 @@ def test_grad_outside_forward_and_a_direct_engine_call_are_backward(watch):
         accumulate_grad=True,
     )
     sgd(model).step()
-    watch.check()
+    watch.check("forward", "backward")
 
 
 @pytest.mark.parametrize("reentrant", [True, False])
@@ -90,7 +99,7 @@ def test_recomputation_is_backward(watch, reentrant):
     model.phase = "backward"
     loss.backward()
     sgd(model).step()
-    watch.check()
+    watch.check("forward", "backward")
 
 
 def test_a_module_inside_the_data_set_is_data(watch):
@@ -99,7 +108,7 @@ def test_a_module_inside_the_data_set_is_data(watch):
         X, collate_fn=lambda rows: transform(rows[0]).detach()
     ):
         update(model, sgd(model), batch)
-    watch.check()
+    watch.check("data", "forward", "backward")
 
 
 @pytest.mark.parametrize(
@@ -121,25 +130,8 @@ def test_validation_is_eval_with_its_batches(watch, eval_mode, grad):
     model.train()
     model.phase = "forward"
     update(model, optimizer)
-    watch.check()
+    watch.check("data", "forward", "backward", "eval")
     assert [step["work"].get("samples") for step in steps()] == [2, 2, 2, None]
-
-
-def test_evaluation_without_a_loader(watch):
-    model = Sleeper(watch)
-    optimizer = sgd(model)
-    update(model, optimizer)
-    model.eval()
-    model.phase = "eval"
-    with torch.no_grad():
-        model(X)
-        watch.sleep("eval")
-        model(X)
-    model.train()
-    model.phase = "forward"
-    watch.sleep("other")
-    update(model, optimizer)
-    watch.check()
 
 
 def test_a_teacher_and_a_model_left_in_eval_mode_are_forward(watch):
@@ -150,38 +142,8 @@ def test_a_teacher_and_a_model_left_in_eval_mode_are_forward(watch):
             teacher(batch)
         update(student, optimizer, batch)
         student.eval()
-    watch.check()
+    watch.check("data", "forward", "backward")
     assert "eval" not in only_rank()["phases"]
-
-
-@pytest.mark.parametrize("loaders", [1, 2])
-@pytest.mark.parametrize("labels_itself", [False, True])
-def test_a_batch_for_a_teacher_is_no_evaluation(watch, loaders, labels_itself):
-    student = Sleeper(watch)
-    teacher = student if labels_itself else Sleeper(watch).eval()
-    optimizer = sgd(student)
-    running = [iter(sleepy_loader(Stopwatch(), 12)) for _ in range(loaders)]
-    for _ in range(6):
-        unlabelled = next(running[0])
-        with torch.no_grad():
-            teacher(unlabelled)
-        update(student, optimizer, next(running[-1]))
-    # With one loader, it takes a step to tell this from a validation.
-    judged = steps()[2 - loaders :]
-    assert [("eval" in step["phases"], step["work"]["samples"]) for step in judged] == [
-        (False, 4)
-    ] * len(judged)
-
-
-def test_validating_a_copy_that_is_never_trained_is_eval(watch):
-    model, averaged = Sleeper(watch), Sleeper(watch, "eval").eval()
-    optimizer = sgd(model)
-    for batch in sleepy_loader(watch, 3):
-        update(model, optimizer, batch)
-        for held_out in sleepy_loader(watch, 2, "eval"):
-            averaged(held_out)
-    update(model, optimizer)
-    watch.check()
 
 
 class SlowToPickle:
@@ -205,7 +167,7 @@ class SlowToPickle:
 def test_checkpoints(watch, save):
     save({"slow": SlowToPickle(watch), "weights": X})
     ss.step()
-    watch.check()
+    watch.check("checkpoint")
 
 
 def test_pickling_a_tensor_is_no_checkpoint(watch):
@@ -227,7 +189,7 @@ def test_a_collection_is_gc_inside_any_phase(watch):
         del cycle
         gc.collect()
     ss.step()
-    watch.check()
+    watch.check("gc")
 
 
 def test_compiling_is_compile_also_after_a_reset(watch):
@@ -239,7 +201,7 @@ def test_compiling_is_compile_also_after_a_reset(watch):
         torch.compiler.reset()
         torch.compile(nn.Sequential(nn.Linear(3, 3)), backend=backend)(X)
     ss.step()
-    watch.check()
+    watch.check("compile")
     assert watch.ns["compile"] > 20e6
 
 
@@ -253,7 +215,7 @@ def test_the_innermost_wins_except_inside_eval(watch):
         for batch in sleepy_loader(watch, 1, "eval"):
             Sleeper(watch, "eval")(batch)
     ss.step()
-    watch.check()
+    watch.check("outer", "inner", "forward", "eval")
 
 
 def test_other_threads_have_no_phases(watch):
@@ -265,5 +227,5 @@ def test_other_threads_have_no_phases(watch):
     thread.start()
     thread.join()
     ss.step()
-    watch.check()
+    watch.check("other")
     assert set(only_rank()["phases"]) == {"other"}

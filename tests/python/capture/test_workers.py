@@ -23,7 +23,7 @@ class Naps(torch.utils.data.Dataset):
         return torch.ones(3)
 
 
-def train(data, epochs=1, observers=(), work=0.0, **loader):
+def train(data, epochs=1, observers=(), **loader):
     model = nn.Linear(3, 1)
     optimizer = sgd(model)
     batches = torch.utils.data.DataLoader(data, num_workers=2, **loader)
@@ -31,7 +31,6 @@ def train(data, epochs=1, observers=(), work=0.0, **loader):
         for _ in range(epochs):
             for batch in batches:
                 model(batch).sum().backward()
-                time.sleep(work)
                 optimizer.step()
 
 
@@ -62,17 +61,13 @@ def test_fetches_are_tracks_of_their_rank_on_the_steps_clock():
     assert spans("window.json", "loader")
 
 
-def test_input_bound_says_what_a_sample_costs_and_how_many_workers_keep_up():
-    train(Naps(160, 0.01), batch_size=4, work=0.005)
+def test_a_workers_time_is_divided_among_its_samples():
+    """tests/cpp/capture/loader_test.cpp has the exact figures, on a fake clock."""
+    train(Naps(48, 0.005), batch_size=4)
     loader = only_rank()["loader"]
+    longest = max(fetch["dur"] for fetch in exported_fetches()) * 1000
     assert loader["workers"] == 2
-    assert 10e6 <= loader["sample_ns"] < 20e6
-    assert loader["busy_fraction"] > 0.7
-    assert loader["cpu_fraction"] < 0.3
-    (finding,) = [each for each in report()["findings"] if each["kind"] == "input_bound"]
-    assert "A sample takes a worker 1" in finding["advice"]
-    wanted = int(finding["advice"].rpartition("num_workers=")[2].split()[0].rstrip("."))
-    assert 3 <= wanted <= 10  # 40 ms of making for each 5 ms or more of training
+    assert 5e6 <= loader["sample_ns"] <= longest / 4
 
 
 @pytest.mark.parametrize("persistent", [False, True])

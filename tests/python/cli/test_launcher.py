@@ -1,6 +1,5 @@
 """``stepscope run`` on untouched scripts."""
 
-import json
 import os
 import signal
 import sys
@@ -11,42 +10,37 @@ from support import TRAINING, cli, execute, one_line, only_rank, record, report,
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "train.py"
 
-SLEEPING = """
-    import json, time, torch
-    clock = {"data": 0, "forward": 0, "backward": 0}
-    def sleep(phase, seconds):
-        start = time.monotonic_ns()
-        time.sleep(seconds)
-        clock[phase] += time.monotonic_ns() - start
+ON_A_FAKE_CLOCK = """
+    import ctypes, torch
+    spend = ctypes.CDLL(None).advance_clock  # from faulty_system.cpp, in milliseconds
+    spend.restype = None
     class Data(torch.utils.data.Dataset):
         def __len__(self): return 40
-        def __getitem__(self, i): return sleep("data", 0.03) or torch.ones(3)
+        def __getitem__(self, i): return spend(30) or torch.ones(3)
     class Model(torch.nn.Linear):
         def forward(self, x):
-            sleep("forward", 0.05)
+            spend(50)
             y = super().forward(x)
-            y.register_hook(lambda grad: sleep("backward", 0.07))
+            y.register_hook(lambda grad: spend(70))
             return y
     model = Model(3, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    time.sleep(1)
+    spend(1000)
     for batch in torch.utils.data.DataLoader(Data(), batch_size=2):
         model(batch).sum().backward()
         optimizer.step()
-    time.sleep(1)
-    print(json.dumps(clock))
+    spend(1000)
 """
 
 
-def test_phases_agree_with_the_scripts_own_clock(script):
-    result = record("--first-step", "100", "python", script(SLEEPING))
-    clock = json.loads(result.stdout)
+def test_phases_are_exactly_the_scripts_own_times(script, faulty_system):
+    result = record("--first-step", "100", "python", script(ON_A_FAKE_CLOCK), env=faulty_system)
     rank = only_rank()
     assert [step["step"] for step in rank["steps"]] == list(range(100, 120))
-    assert {name: rank["phases"][name] for name in clock} == pytest.approx(clock, rel=0.05)
-    # The sleeps before and after the loop are in no step.
-    assert rank["duration_ns"] < sum(clock.values()) + 0.9e9
-    assert rank["attempts"][0]["startup_ns"] > 1e9
+    # The time before and after the loop is in no step.
+    phases = {"data": 60e6, "forward": 50e6, "backward": 70e6}
+    assert [step["phases"] for step in rank["steps"]] == [phases] * 20
+    assert rank["attempts"][0]["startup_ns"] > 0
     assert "num_workers=0" in result.stderr
     assert "stepscope report run" in result.stderr
     assert sorted(os.listdir("run")) == ["rank0", "stepscope-run"]

@@ -280,7 +280,7 @@ def test_phases_are_right_without_an_adapter(pl):
             torch.nn.Linear(1, 1)(torch.ones(1))
         run.step()
     phases = only_rank()["phases"]
-    watch.assert_placed(phases)
+    watch.assert_placed(phases, "data", "forward", "backward", "eval", "checkpoint")
 
 
 @pytest.mark.parametrize(

@@ -163,7 +163,7 @@ def test_accelerate_needs_no_adapter():
                 optimizer.step()
                 optimizer.zero_grad()
     assert only_rank()["step_count"] == 4
-    watch.assert_placed(only_rank()["phases"])
+    watch.assert_placed(only_rank()["phases"], "data", "forward", "backward")
 
 
 def test_the_trainers_logs_reach_tensorboard_whatever_its_frequency():
