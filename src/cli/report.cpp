@@ -22,7 +22,7 @@ struct ReportOptions {
 
 void report(const ReportOptions& options, bool top_is_given) {
   const Sources sources = find_sources({options.paths.begin(), options.paths.end()});
-  const bool needs_steps = options.per_step || (!options.html.empty() && !sources.traces.empty());
+  const bool needs_steps = options.per_step || (!options.html.empty() && sources.ranks.empty());
   const Report report =
       analyse(sources, needs_steps ? Detail::kSteps : Detail::kDigests,
               {.progress = ProgressBar("Reading").progress()}, {.training = options.training});
@@ -45,7 +45,7 @@ void add_report(CLI::App& app) {
   auto options = std::make_shared<ReportOptions>();
   CLI::App* command = app.add_subcommand("report", "Show where the time went and what to fix");
   command->add_option("PATH", options->paths,
-                      "A run, trace files or folders of traces (default: the latest run)");
+                      "A run, traces or folders of traces, or both (default: the latest run)");
   command->add_flag("--json", options->json, "Print JSON instead of text");
   add_html_option(*command, options->html);
   command->add_flag("--per-step", options->per_step, "List every step");

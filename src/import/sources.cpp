@@ -136,12 +136,6 @@ Sources find_sources(std::vector<fs::path> paths) {
     if (ranks.empty()) add_traces(path, seen, sources.traces);
     std::ranges::move(ranks, std::back_inserter(sources.ranks));
   }
-  if (!sources.ranks.empty() && !sources.traces.empty()) {
-    throw Error(fmt::format(
-        "{} is part of a run and {} is not. Name a run or traces, or compare the two with "
-        "`stepscope diff`.",
-        sources.ranks.front().path.string(), sources.traces.front().path.string()));
-  }
   std::ranges::stable_sort(sources.ranks, {}, &format::NumberedPath::number);
   const auto twin = std::ranges::adjacent_find(sources.ranks, {}, &format::NumberedPath::number);
   if (twin != sources.ranks.end()) {

@@ -19,7 +19,6 @@ class NothingRecorded : public Error {
   using Error::Error;
 };
 
-// It has either `ranks` or `traces`.
 struct Sources {
   std::vector<fs::path> paths;
   std::vector<format::NumberedPath> ranks;  // by rising rank
@@ -28,7 +27,7 @@ struct Sources {
 
 // A path is a run, one rank's folder, a folder of runs, of which the latest is taken, a trace file
 // or a folder of those. With no path: $STEPSCOPE_DIR, else the latest in stepscope-runs/. Throws
-// Error if a path is none of these, if two of them hold the same rank, or if runs and traces mix.
+// Error if a path is none of these, or if two of them hold the same rank.
 Sources find_sources(std::vector<fs::path> paths);
 
 // The runs directly in a folder that is no run itself.

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "analysis/findings/idle_costs.hpp"
+#include "analysis/findings/measures/idle_costs.hpp"
 
 namespace stepscope::rules {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "analysis/digest/trace/trace_digest.hpp"
-#include "analysis/findings/idle_costs.hpp"
-#include "analysis/findings/input_cause.hpp"
+#include "analysis/findings/measures/idle_costs.hpp"
+#include "analysis/findings/measures/input_cause.hpp"
 
 namespace stepscope::rules {
 namespace {

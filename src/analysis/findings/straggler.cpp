@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/findings/collective_delays.hpp"
-#include "analysis/findings/step_delays.hpp"
+#include "analysis/findings/measures/collective_delays.hpp"
+#include "analysis/findings/measures/step_delays.hpp"
 
 namespace stepscope::rules {
 namespace {

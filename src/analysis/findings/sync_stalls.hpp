@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/findings/idle_costs.hpp"
+#include "analysis/findings/measures/idle_costs.hpp"
 
 namespace stepscope::rules {
 

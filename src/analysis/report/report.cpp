@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "analysis/digest/trace/placed_traces.hpp"
 #include "analysis/digest/trace/traced_rank.hpp"
 #include "analysis/digest/trainings.hpp"
 #include "base/arithmetic.hpp"
@@ -115,9 +116,10 @@ struct TrainingPart {
   std::vector<Recording> recordings;  // only if steps are asked for
 };
 
-std::vector<Recording> read_attempts(const fs::path& rank_dir) {
-  auto attempts = import_rank(rank_dir);
+std::vector<Recording> read_attempts(const format::NumberedPath& rank, PlacedTraces& traces) {
+  auto attempts = import_rank(rank.path);
   drop_replaced(attempts);
+  traces.place(rank.number, attempts);
   return attempts;
 }
 
@@ -159,16 +161,16 @@ std::optional<std::size_t> find_dividing_rank(std::span<const format::NumberedPa
 
 // Beside `ranks`.
 std::vector<std::vector<TrainingPart>> read_parts(std::span<const format::NumberedPath> ranks,
-                                                  Detail detail, int threads, bool as_one) {
+                                                  PlacedTraces& traces, Detail detail, int threads, bool as_one) {
   const auto dividing = as_one ? std::nullopt : find_dividing_rank(ranks);
   std::vector<Recording> read_first;
-  if (dividing) read_first = read_attempts(ranks[*dividing].path);
+  if (dividing) read_first = read_attempts(ranks[*dividing], traces);
   const Trainings trainings = dividing ? Trainings(read_first) : Trainings();
   std::vector<std::vector<TrainingPart>> parts(ranks.size());
   // Each rank in progress takes up to some 20 MB.
   constexpr int kMostRanksAtOnce = 16;
   for_each_index(ranks.size(), std::min(threads, kMostRanksAtOnce), [&](std::size_t i) {
-    auto attempts = i == dividing ? std::move(read_first) : read_attempts(ranks[i].path);
+    auto attempts = i == dividing ? std::move(read_first) : read_attempts(ranks[i], traces);
     const auto ages = dividing ? trainings.ages_of(attempts) : std::vector<int>(attempts.size());
     parts[i] = divide_rank(ranks[i], std::move(attempts), ages, detail);
   });
@@ -182,13 +184,21 @@ std::vector<Report> read_run(const Sources& sources, Detail detail, const Digest
   std::erase_if(wanted, [&](const auto& rank) { return !is_wanted(selection.ranks, rank.number); });
   const int threads = options.threads > 0 ? options.threads : usable_cores();
   std::map<int, Report, std::greater<>> by_age;
-  for (auto& parts : read_parts(wanted, detail, threads, selection.as_one_training)) {
+  TraceJob beside = sources.traces.empty() ? TraceJob{} : read_trace_job(sources, options);
+  PlacedTraces traces(std::move(beside.files));
+  // The run knows its restarts better than the traces do.
+  std::erase_if(beside.warnings, [](const Warning& warning) {
+    return warning.kind == Warning::Kind::kStepsStartAgain ||
+           warning.kind == Warning::Kind::kAnotherProcess;
+  });
+  for (auto& parts : read_parts(wanted, traces, detail, threads, selection.as_one_training)) {
     for (TrainingPart& part : parts) {
       Report& report = by_age[part.age];
       report.ranks.push_back(std::move(part.digest));
       if (detail != Detail::kDigests) report.recordings.push_back(std::move(part.recordings));
     }
   }
+  traces.check_placed(selection.ranks, sources.ranks.front().path.parent_path());
   std::vector<Report> reports;
   for (auto& [age, report] : by_age) {
     report.training = static_cast<int>(reports.size());
@@ -198,6 +208,8 @@ std::vector<Report> read_run(const Sources& sources, Detail detail, const Digest
     if (reports.size() + 1 == by_age.size()) confirm_heartbeats(report.ranks);
     mark_hung(report.ranks, {});
     read_window_traces(report.ranks, options);
+    for (RankDigest& rank : report.ranks) traces.add_windows(rank);
+    report.warnings = beside.warnings;
     reports.push_back(std::move(report));
   }
   return reports;
@@ -261,7 +273,7 @@ const RankDigest& Report::leading_rank() const {
 Report analyse(const Sources& sources, Detail detail, const DigestOptions& options,
                const Selection& selection) {
   std::vector<Report> trainings;
-  if (sources.traces.empty()) {
+  if (!sources.ranks.empty()) {
     trainings = read_run(sources, detail, options, selection);
   } else {
     trainings.push_back(read_traces(sources, detail, options, selection.ranks));

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "analysis/digest/incident.hpp"
-#include "analysis/findings/step_delays.hpp"
+#include "analysis/findings/measures/step_delays.hpp"
 
 namespace stepscope {
 

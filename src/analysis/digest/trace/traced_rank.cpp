@@ -56,20 +56,22 @@ std::vector<Recording> recordings_of(std::span<const JobFile> files) {
   return recordings;
 }
 
+void add_trace_file(RankDigest& rank, JobFile& file) {
+  WindowDigest& window = rank.windows.emplace_back();
+  window.attempt = file.attempt;
+  window.complete = !file.digest.truncated;
+  window.trace = file.path;
+  if (const auto& steps = file.digest.steps; !steps.empty()) {
+    window.first_step = std::ranges::min_element(steps, {}, &TraceStep::step)->step;
+    window.last_step = std::ranges::max_element(steps, {}, &TraceStep::step)->step;
+  }
+  add_window_trace(rank, window, std::move(file.digest));
+}
+
 RankDigest digest_traced_rank(std::span<JobFile> files, std::span<const Recording> recordings) {
   RankDigest rank = digest_rank(files.front().rank, files.front().path, recordings);
   rank.has_step_log = false;
-  for (JobFile& file : files) {
-    WindowDigest& window = rank.windows.emplace_back();
-    window.attempt = file.attempt;
-    window.complete = !file.digest.truncated;
-    window.trace = file.path;
-    if (const auto& steps = file.digest.steps; !steps.empty()) {
-      window.first_step = std::ranges::min_element(steps, {}, &TraceStep::step)->step;
-      window.last_step = std::ranges::max_element(steps, {}, &TraceStep::step)->step;
-    }
-    add_window_trace(rank, window, std::move(file.digest));
-  }
+  for (JobFile& file : files) add_trace_file(rank, file);
   if (rank.all.step_count == 0) {
     rank.all.timed.ns = rank.all.duration_ns = rank.traces->judged_ns;
     rank.all.timed.phases = rank.all.phases = rank.traces->phases;

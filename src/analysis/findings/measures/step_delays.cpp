@@ -1,11 +1,11 @@
-#include "analysis/findings/step_delays.hpp"
+#include "analysis/findings/measures/step_delays.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <set>
 
-#include "analysis/findings/step_lateness.hpp"
+#include "analysis/findings/measures/step_lateness.hpp"
 #include "base/arithmetic.hpp"
 
 namespace stepscope::rules {

@@ -1,10 +1,10 @@
-#include "analysis/findings/input_cause.hpp"
+#include "analysis/findings/measures/input_cause.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "analysis/digest/trace/trace_digest.hpp"
-#include "analysis/findings/rank_cores.hpp"
+#include "analysis/findings/measures/rank_cores.hpp"
 #include "base/arithmetic.hpp"
 #include "format/loader_facts.hpp"
 

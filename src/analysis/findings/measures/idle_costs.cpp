@@ -1,4 +1,4 @@
-#include "analysis/findings/idle_costs.hpp"
+#include "analysis/findings/measures/idle_costs.hpp"
 
 #include <algorithm>
 

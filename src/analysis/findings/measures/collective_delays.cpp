@@ -1,4 +1,4 @@
-#include "analysis/findings/collective_delays.hpp"
+#include "analysis/findings/measures/collective_delays.hpp"
 
 #include <algorithm>
 #include <cmath>

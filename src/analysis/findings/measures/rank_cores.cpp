@@ -1,4 +1,4 @@
-#include "analysis/findings/rank_cores.hpp"
+#include "analysis/findings/measures/rank_cores.hpp"
 
 #include "format/loader_facts.hpp"
 

@@ -1,4 +1,4 @@
-#include "analysis/findings/step_lateness.hpp"
+#include "analysis/findings/measures/step_lateness.hpp"
 
 #include <algorithm>
 #include <map>
