@@ -9,6 +9,7 @@ set_source_files_properties(${sources} PROPERTIES UNITY_GROUP tests)
 add_executable(stepscope_tests ${sources})
 stepscope_target(stepscope_tests)
 target_include_directories(stepscope_tests PRIVATE .)
+target_compile_definitions(stepscope_tests PRIVATE STEPSCOPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(stepscope_tests PRIVATE -O0) # They build in half the time.
 target_link_options(stepscope_tests PRIVATE LINKER:--wrap=clock_gettime) # for FakeClock
 target_link_libraries(stepscope_tests PRIVATE stepscope_reports GTest::gmock_main rapidcheck

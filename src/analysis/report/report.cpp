@@ -161,7 +161,8 @@ std::optional<std::size_t> find_dividing_rank(std::span<const format::NumberedPa
 
 // Beside `ranks`.
 std::vector<std::vector<TrainingPart>> read_parts(std::span<const format::NumberedPath> ranks,
-                                                  PlacedTraces& traces, Detail detail, int threads, bool as_one) {
+                                                  PlacedTraces& traces, Detail detail, int threads,
+                                                  bool as_one) {
   const auto dividing = as_one ? std::nullopt : find_dividing_rank(ranks);
   std::vector<Recording> read_first;
   if (dividing) read_first = read_attempts(ranks[*dividing], traces);

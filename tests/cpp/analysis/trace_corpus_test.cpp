@@ -98,7 +98,7 @@ void expect_sums_agree(const TraceDigest& digest) {
 }  // namespace
 
 TEST(TraceCorpus, GivesEveryExpectedFigure) {
-  const fs::path repository = fs::path(__FILE__).parent_path().parent_path().parent_path();
+  const fs::path repository = STEPSCOPE_SOURCE_DIR;
   const fs::path corpus = repository.parent_path() / "shared/corpus";
   if (!path_exists(corpus / "expected.json")) GTEST_SKIP() << "no traces at " << corpus;
 

@@ -42,7 +42,7 @@ TEST(Json, IsStrictWhateverItIsGiven) {
 }
 
 TEST(Units, AreSpelledAsOnThePage) {
-  std::ifstream cases(fs::path(__FILE__).parent_path().parent_path() / "spellings.txt");
+  std::ifstream cases(fs::path(STEPSCOPE_SOURCE_DIR) / "tests/spellings.txt");
   int checked = 0;
   double number = 0;
   for (std::string kind, text; std::getline(cases >> kind >> number >> std::ws, text); ++checked) {

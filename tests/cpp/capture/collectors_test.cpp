@@ -53,8 +53,7 @@ TEST(Collectors, GetEveryEventInOrderAndMayLogForTheStep) {
   };
   EXPECT_THAT(calls_in_run(dir, log), ElementsAre("renumbered", "open", "step", "next", "step",
                                                   "next", "closing", "close", "destroyed"));
-  const Recording recording = dir.recording();
-  EXPECT_EQ(recording.figures_of(recording.steps.at(0)).size(), 1);
+  EXPECT_EQ(all_of(dir.recording().steps).at(0).metrics.size(), 1);
 }
 
 TEST(Collectors, OneThatThrowsGivesOneWarningAndIsStillClosed) {

@@ -71,8 +71,9 @@ class HookedLoop {
     const Recording recording = dir.recording();
     PhaseMap figures = phases_of(recording, index);
     for (auto& [name, time] : figures) time /= kMs;
-    for (const Figure& figure : recording.figures_of(recording.steps.at(index)))
-      figures[recording.names[figure.name]] = static_cast<Nanos>(figure.number);
+    const Step recorded = all_of(recording.steps).at(index);
+    for (const auto& work : recorded.work)
+      figures[recording.names[work.name]] = static_cast<Nanos>(work.value);
     return figures;
   }
 

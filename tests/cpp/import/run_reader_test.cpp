@@ -22,7 +22,7 @@ class RawLog {
     recorder.write_values(kind, step, std::array{format::Value{name, number}});
   }
 
-  Recorder recorder{[](std::string_view cause) { FAIL() << cause; }};
+  Recorder recorder{[](const std::exception_ptr& error) { FAIL() << disk_warning(error, ""); }};
 
  private:
   std::uint32_t next_ = 0;

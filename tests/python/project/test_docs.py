@@ -1,9 +1,11 @@
-"""The docs' links lead somewhere."""
+"""The docs' links lead somewhere, and the examples of extensions compile."""
 
 import re
+from pathlib import Path
 
 import pytest
-from pages import PAGES
+from pages import PAGES, ROOT, blocks
+from support import execute
 
 
 def anchors(page):
@@ -17,3 +19,14 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(target), (path, anchor)
+
+
+def test_the_examples_of_extensions_compile():
+    files = {text.split()[1]: text for text in blocks("extending", "cpp")}
+    assert len(files) == 5
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    Path("all.cpp").write_text("".join(f'#include "{name}"\n' for name in files))
+    folders = (f"-I{folder}" for folder in ("src", ROOT / "src", ROOT / "include"))
+    execute("g++", "-std=c++20", "-fsyntax-only", "-Wall", "-Werror", *folders, "all.cpp")

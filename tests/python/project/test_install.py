@@ -100,7 +100,16 @@ def test_the_wheel_holds_the_program_itself_and_all_licences(wheel):
     (program,) = (files[name] for name in files if name.endswith("/scripts/stepscope"))
     assert program.startswith(b"\x7fELF")
     licensed = {Path(name).parent.name for name in files if b"Copyright" in files[name][:20_000]}
-    bundled = {"simdjson", "ISA-L", "fmt", "CLI11", "protozero", "Chart.js", "nanobind", "robin-map"}
+    bundled = {
+        "simdjson",
+        "ISA-L",
+        "fmt",
+        "CLI11",
+        "protozero",
+        "Chart.js",
+        "nanobind",
+        "robin-map",
+    }
     assert bundled <= licensed
 
 
@@ -113,6 +122,7 @@ def _from_sources(monkeypatch):
     monkeypatch.setenv("CMAKE_ARGS", f"-Dnanobind_DIR={nanobind.cmake_dir()}")
 
 
+@pytest.mark.release
 @pytest.mark.usefixtures("_from_sources")
 def test_from_an_sdist(dist):
     (sdist,) = dist.glob("*.tar.gz")
@@ -120,6 +130,7 @@ def test_from_an_sdist(dist):
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
+@pytest.mark.release
 @pytest.mark.usefixtures("_from_sources")
 def test_from_a_git_url():
     assert_does_the_main_job(f"git+{ROOT.as_uri()}")
@@ -164,6 +175,7 @@ def test_libtorch_without_python(prefix):
     assert steps_of("train/loss") == steps_of("memory/host/rss") == list(range(100))
 
 
+@pytest.mark.release
 def test_with_the_released_deepmd_kit_and_the_older_torch_that_it_needs(wheel):
     env = environment_with(f"{wheel}[deepmd]", "pytest")
     Path("examples").symlink_to(EXAMPLES)

@@ -63,14 +63,15 @@ void renumber_steps(TraceDigest& trace, std::int64_t offset) {
 
 model::Steps with_profiled(const model::Steps& steps, StepRange range) {
   const auto open = [steps, range]() -> model::Stream<Step>::Reader {
-    return [next = steps.begin(), is_first = true, marked = Step{}, range]() mutable -> const Step* {
-      if (!std::exchange(is_first, false)) ++next;
-      if (next == std::default_sentinel) return nullptr;
-      if (!range.contains(next->step)) return &*next;
-      marked = *next;
-      marked.profiled = true;
-      return &marked;
-    };
+    return
+        [next = steps.begin(), is_first = true, marked = Step{}, range]() mutable -> const Step* {
+          if (!std::exchange(is_first, false)) ++next;
+          if (next == std::default_sentinel) return nullptr;
+          if (!range.contains(next->step)) return &*next;
+          marked = *next;
+          marked.profiled = true;
+          return &marked;
+        };
   };
   return {steps.outline(), model::Stream<Step>(open)};
 }

@@ -60,7 +60,8 @@ class StepChart {
       callbacks: {
         title: ([item]) => item &&
           `Step ${item.label}: ${duration(this.bars[item.dataIndex].shown.ns)}`,
-        label: (item) => ` ${item.dataset.label} ${duration(this.bars[item.dataIndex].shown.phases[item.datasetIndex])}`,
+        label: (item) =>
+          ` ${item.dataset.label} ${duration(this.bars[item.dataIndex].shown.phases[item.datasetIndex])}`,
       },
     };
     const tick = (ns) => (ns === 0 ? "0" : duration(ns));
@@ -347,7 +348,8 @@ function incidentsSection() {
     { title: "Took", value: of("duration_ns"), show: duration },
     { title: "Excess", value: of("excess_ns"), show: duration, bar: true },
     { title: "Cause", value: (group) => causeOf(group.incident), text: true,
-      show: (cause, group) => [isContended(group.incident) ? null : swatch(phaseColour(group.incident.phase)), cause] },
+      show: (cause, group) =>
+        [isContended(group.incident) ? null : swatch(phaseColour(group.incident.phase)), cause] },
     data.all_ranks.length > 1 && { title: "Rank", value: of("rank"), rising: true },
     data.incidents.some((group) => group.summary) &&
       { title: "Evidence", value: (group) => group.summary || null, text: true },
