@@ -13,6 +13,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -101,15 +102,18 @@ def measure_stepscope(modules, step_ms, seconds):
     """One run, with its hooks taken out for the bare blocks: making files would add noise."""
     _, step = make_step(modules, step_ms)
 
+    hooks = importlib.import_module("stepscope._hooks")
+    spy = mock.patch.object(hooks, "install", wraps=hooks.install)
+
     @contextlib.contextmanager
     def profiled():
-        stepscope._hooks.install(print, print)
+        install(*install.call_args.args)  # As the run did, whichever build this is.
         yield step
-        stepscope._hooks.remove()
+        hooks.remove()
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, spy as install:
         with stepscope.Run(folder, step_on="optimizer", strict=True):
-            stepscope._hooks.remove()
+            hooks.remove()
             figures = paired(step, profiled, seconds)
         phases = stepscope.load(folder).steps[-1]
         assert all(
@@ -143,6 +147,23 @@ def under_traceml(*case):
             check=True,
         )
         return json.loads(result.read_text())
+
+
+def beside_baseline(python, seconds, rounds=5):
+    """Alternates processes of the two builds, and compares the medians of what they add."""
+    code = "import overhead as o, torch; torch.set_num_threads(1); print(o.measure_stepscope{}[1])"
+    for step_ms, ranks in itertools.product((0, 5), (1, 2)):
+        added = {sys.executable: [], python: []}
+        for program in [*added] * rounds:
+            output = subprocess.check_output(
+                [program, "-c", code.format((4, step_ms, seconds / rounds))],
+                env={**os.environ, "RANK": "0", "WORLD_SIZE": str(ranks)},
+                cwd=Path(__file__).parent,
+            )
+            added[program].append(float(output))
+        ours, theirs = map(statistics.median, added.values())
+        what = f"added to a {'5 ms' if step_ms else 'short'} step, with WORLD_SIZE={ranks}"
+        row(what, f"{ours:.1f} µs", f"baseline {theirs:.1f} µs", f"{ours / theirs:.2f}", "1.05")
 
 
 def background_share(seconds=10):
@@ -179,9 +200,14 @@ def main():
         return
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=15, help="for each row")
-    seconds = parser.parse_args().seconds
+    parser.add_argument("--baseline", help="only compare with the build in this Python program")
+    options = parser.parse_args()
+    seconds = options.seconds
 
     part("Always on")
+    if options.baseline:
+        beside_baseline(os.path.abspath(options.baseline), seconds)
+        return
     has_peer = importlib.util.find_spec("traceml_ai") is not None
     for step_ms, aim in AIMS:
         ours = measure_stepscope(4, step_ms, seconds)
