@@ -24,11 +24,10 @@ class TimelineBuilder final : public model::EventSink {
   }
 
   void on_span(const model::Span& span) override {
-    using Kind = model::Span::Kind;
-    const bool on_device = span.kind == Kind::kDeviceRange;
-    const bool is_range = span.kind == Kind::kRange || on_device;
+    const bool on_device = span.kind == model::Span::Kind::kDeviceRange;
+    const bool is_range = span.kind == model::Span::Kind::kRange || on_device;
     const model::NameTraits traits = names.traits(span.name);
-    if ((!is_range && span.kind != Kind::kOperator) || traits.is_hidden) return;
+    if ((!is_range && span.kind != model::Span::Kind::kOperator) || traits.is_hidden) return;
 
     std::vector<Timeline::Event>& events = events_of(span.track);
     if (!on_device && span.id.value_or(0) != 0) {

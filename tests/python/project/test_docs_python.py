@@ -2,6 +2,7 @@
 
 import inspect
 import queue
+import re
 import sys
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -51,6 +52,15 @@ def training_loop():
 
 def test_every_example_has_a_test():
     assert {(page, n) for page in PAGES for n in range(len(blocks(page, "python")))} == COVERED
+
+
+@runs("getting-started")
+def test_the_phases_of_a_loop(example):
+    loader = torch.utils.data.DataLoader([(torch.ones(3), torch.ones(1))] * 8)
+    with stepscope.Run("run", step_on="optimizer"):
+        example(loader=loader, criterion=torch.nn.functional.mse_loss, log=float)
+    named = re.findall(r"# (\w+)", blocks("getting-started", "python")[0])
+    assert [set(step["phases"]) for step in steps("run")] == [set(named)] * 8
 
 
 @runs("api")
