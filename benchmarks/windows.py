@@ -164,7 +164,7 @@ def main():
             runs = [in_new_process(one_window, name, "native") for _ in range(3)]
             theirs = in_new_process(one_window, name, "torch")
             for figure, label, unit in [
-                ("pause", "stands still at the end", "s"),
+                ("pause", "training paused at the end", "s"),
                 ("added", "all added time", "s"),
                 ("averages", "key_averages", "s"),
                 ("memory", "added memory", "MiB"),
