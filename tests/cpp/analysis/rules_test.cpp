@@ -11,7 +11,8 @@ RankDigest made_up_rank(int number, Nanos data_ns = 0) {
   rank.rank = number;
   rank.attempts.emplace_back().state = State::kFinished;
   rank.attempts[0].history.steps = rank.steady.step_count = rank.steady.timed.count = 100;
-  rank.attempts[0].history.duration_ns = rank.steady.duration_ns = rank.steady.timed.ns = 1000 * kMs;
+  rank.attempts[0].history.duration_ns = rank.steady.duration_ns = rank.steady.timed.ns =
+      1000 * kMs;
   rank.steady.phases.add("data", 100 * data_ns);
   rank.steady.phases.add("forward", 1000 * kMs - 100 * data_ns);
   rank.steady.timed.phases = rank.steady.phases;
