@@ -1,6 +1,8 @@
 // Tells a busy machine from a slow job, by the time that the training thread waited for a core.
 #pragma once
 
+#include <algorithm>
+
 #include "import/run/recording.hpp"
 
 namespace stepscope {
@@ -17,7 +19,7 @@ struct CpuUse {
   void add(const CpuUse& more);
   CpuUse per(double count) const { return {wall_ns / count, cpu_ns / count, core_wait_ns / count}; }
 
-  double core_wait_share() const { return wall_ns > 0 ? core_wait_ns / wall_ns : 0; }
+  double core_wait_share() const { return wall_ns > 0 ? std::min(core_wait_ns / wall_ns, 1.0) : 0; }
   bool is_contended() const { return core_wait_share() >= kBusyMachine; }
 
   // What would be left with a core of its own.

@@ -47,6 +47,8 @@ void JudgedSteps::for_each(const std::function<void(const JudgedStep&)>& visit) 
     for (const model::PhaseTotal& phase : judged.phases) judged.wait_ns += phase.wait_ns;
     cpu.advance_to(step);
     judged.cpu = cpu.use();
+    // A host that runs ahead may lack a core for most of its own short step, and cost nothing.
+    if (judged.by_device) judged.cpu.wall_ns = static_cast<double>(step.time_ns);
     judged.core_wait_if_slow_ns = cpu.core_wait_if_slow();
     visit(judged);
     ++judged.position;
