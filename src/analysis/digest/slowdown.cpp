@@ -93,9 +93,13 @@ double attribute_rise(const Recording& recording, const TypicalStep& before,
     rest_rise += phase.own_ns - before.phase(phase.name).own_ns;
   }
   const Nanos all_rise = slowdown.after_ns - slowdown.before_ns;
-  slowdown.throughout =
-      10 * rest_before > slowdown.before_ns &&
-      fraction(rest_rise, rest_before) > fraction(all_rise, slowdown.before_ns) / 3;
+  const double rest_fraction = fraction(rest_rise, rest_before);
+  // The machine may slow down as well as the job, so a large rise beyond the machine's still
+  // counts.
+  const double beyond_rest = fraction(slowdown.after_ns, slowdown.before_ns) / (1 + rest_fraction);
+  slowdown.throughout = 10 * rest_before > slowdown.before_ns &&
+                        rest_fraction > fraction(all_rise, slowdown.before_ns) / 3 &&
+                        beyond_rest < 1 + kLargeRise;
   return fraction(rise(top), std::max<Nanos>(top.total_ns() - rise(top), 1));
 }
 

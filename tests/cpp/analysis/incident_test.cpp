@@ -186,6 +186,14 @@ TEST(Slowdown, OfAFifthIsBelievedAtOnceIfOnePhaseHasIt) {
   EXPECT_THAT(findings_of(report), ElementsAre("slowdown optimizer 0"));
 }
 
+TEST(Slowdown, OfOnePhaseIsNotHiddenByAMachineThatSlowsToo) {
+  const Report report = played(60, [](int step, Plan& plan) {
+    for (auto& phase : plan.phases) phase.second *= step < 50 ? 1 : 3;
+    plan.phases[kOptimizer] += step < 30 ? 0 : 30;
+  });
+  EXPECT_THAT(findings_of(report), ElementsAre("slowdown optimizer 0"));
+}
+
 TEST(Slowdown, ThatCreepsIsFoundNearItsStart) {
   const Report report = played(
       1000, [](int step, Plan& plan) { plan.phases[kOther] = 0.02 * std::max(step - 300, 0); });
