@@ -1,5 +1,6 @@
 """A run, and the traces that the same script recorded with torch.profiler, make one report."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def test_a_scripts_own_traces_become_windows_of_its_run():
     (rank,) = strict_json(cli("report", "run", "traces", "--json", "--per-step").stdout)["ranks"]
     assert len(rank["steps"]) == 48
     assert [(each["first_step"], each["last_step"]) for each in rank["windows"]] == [(22, 24)]
-    assert {op["name"]: op["calls"] for op in rank["ops"]}["aten::addmm"] == 3
+    assert {op["name"]: op["calls"] for op in rank["top_ops"]}["aten::addmm"] == 3
     # Step 25 holds the profiler's last moments.
     assert {22, 23, 24} <= {s["step"] for s in rank["steps"] if s["profiled"]} <= {22, 23, 24, 25}
 
@@ -63,7 +64,10 @@ def test_a_profiler_that_counts_other_steps_is_refused():
 
 def test_a_copy_of_the_runs_own_window_counts_once():
     Path("train.py").write_text(SCRIPT.partition("train(20)")[0] + "train(20)")
-    record("--steps", "10:13", "--tensorboard", "tb", sys.executable, "train.py", "unused", 1)
-    report = strict_json(cli("report", "run", "tb", "--json").stdout)
-    assert {op["name"]: op["calls"] for op in report["ranks"][0]["ops"]}["aten::addmm"] == 3
-    assert [warning["kind"] for warning in report["warning_details"]] == ["duplicate_trace"]
+    record("--steps", "10:13", sys.executable, "train.py", "unused", 1)
+    cli("export", "run", "--steps", "10:13", "-o", "copy.json")
+    shutil.copy("run/rank0/attempt0/window.0.json.gz", "copy.json.gz")
+    for copy in "copy.json", "copy.json.gz":
+        report = strict_json(cli("report", "run", copy, "--json").stdout)
+        assert {op["name"]: op["calls"] for op in report["ranks"][0]["top_ops"]}["aten::addmm"] == 3
+        assert [warning["kind"] for warning in report["warning_details"]] == ["duplicate_trace"]

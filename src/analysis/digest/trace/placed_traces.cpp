@@ -14,6 +14,7 @@ namespace stepscope {
 namespace {
 
 bool is_same_process(const TraceDigest& trace, const Facts& facts) {
+  if (trace.exported_ranks > 0) return true;  // An export numbers its processes from 1.
   return trace.pid.empty() || trace.pid == facts.text(format::fact::kPid).value_or(trace.pid);
 }
 
