@@ -31,6 +31,19 @@ bool is_incidental(std::string_view key) {
 
 bool has_failed(const Report& report) { return report.diagnosis.state > State::kRunning; }
 
+std::string why_no_step(const Report& report) {
+  if (!has_failed(report)) return "";
+  const auto& suspects = report.diagnosis.suspects;
+  for (const RankDigest& rank : report.ranks) {
+    const AttemptDigest& attempt = rank.latest();
+    if (attempt.state == State::kFailed && attempt.failure &&
+        (suspects.empty() || suspects.front() == rank.rank)) {
+      return fmt::format(" (it failed with {})", attempt.failure->kind);
+    }
+  }
+  return fmt::format(" (state: {})", to_string(report.diagnosis.state));
+}
+
 const Finding* straggler_in(const Report& report) {
   return report.has_step_logs() ? report.finding<rules::Straggler>() : nullptr;
 }
@@ -51,10 +64,8 @@ DiffSide::DiffSide(const fs::path& path, const DigestOptions& options) {
     const RankDigest* slowest = &pacing_rank(report);
     const Summary& own = shown_summary(*slowest);
     if (own.timed.ns == 0) {
-      throw Error(fmt::format(
-          "{0} has no step to compare{1}. `stepscope report {0}` says more.", run.string(),
-          has_failed(report) ? fmt::format(" (state: {})", to_string(report.diagnosis.state))
-                             : ""));
+      throw Error(fmt::format("{0} has no step to compare{1}. `stepscope report {0}` says more.",
+                              run.string(), why_no_step(report)));
     }
     step_count_ += steps_in(*slowest, own.timed.count);
     summary_.merge(own);
