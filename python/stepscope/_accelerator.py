@@ -102,11 +102,11 @@ class Stats:
 def backends() -> list[Backend]:
     """Those that torch knows of, the likeliest first."""
     torch = sys.modules.get("torch")
-    return _backends(len(vars(torch)), next(reversed(vars(torch)))) if torch else []
+    return _backends(len(vars(torch)), id(next(reversed(vars(torch).values())))) if torch else []
 
 
 @functools.lru_cache(maxsize=1)
-def _backends(_names_in_torch: int, _newest: str) -> list[Backend]:
+def _backends(_names_in_torch: int, _newest: int) -> list[Backend]:
     """A backend that registers itself adds a name to torch, and so is found."""
     torch = sys.modules["torch"]
     private = torch._C._get_privateuse1_backend_name()

@@ -96,7 +96,7 @@ class Capturer {
   void require_running(int rank) const {
     const AttemptDigest& attempt = report_.rank(rank).latest();
     if (std::ranges::count(dirs_, attempt.dir) == 0)
-      throw Error("the job was restarted meanwhile. Ask again.");
+      throw Error("the job has been restarted, or has begun another training. Ask again.");
     if (attempt.state == State::kRunning) return;
     if (attempt.state == State::kFinished)
       throw Error(fmt::format("no window can be recorded: rank {} has finished.", rank));

@@ -81,9 +81,9 @@ class profile:
         made.append(self)
 
     def start(self):
-        import torch
+        from torch.profiler import profiler
 
-        self._inner = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU])
+        self._inner = profiler.profile(activities=[profiler.ProfilerActivity.CPU])
         self._inner.start()
 
     def stop(self):

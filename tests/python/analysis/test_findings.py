@@ -83,7 +83,7 @@ def test_the_straggler_is_the_one_that_arrives_last(clock_errors):
     ranks = train_together(4, lambda rank, number, _: compute(rank, 2000 if number == 1 else 1000))
     (finding,) = findings(ranks, clock_errors=clock_errors).values()
     assert (finding["kind"], finding["ranks"]) == ("straggler", [1])
-    assert "10.0 ms of each" in finding["message"]
+    assert "by 10.0 ms a step" in finding["message"]
     assert "kernels of rank 1 take longer" in finding["advice"]
 
 

@@ -61,9 +61,7 @@ def test_every_cycle_is_recorded(engine, make, capfd):
     ]
     assert not warnings_in(capfd.readouterr().err)
     text = one_line(cli("report", "run").stdout)
-    assert (
-        f"steps 3-5, 9-11, 15-17, 21-23, 27-29; {engine} engine, for which training stood" in text
-    )
+    assert f"steps 3-5, 9-11, 15-17, 21-23, 27-29 ({engine} engine, which paused training" in text
     assert "aten::neg 15" in text
 
 

@@ -16,7 +16,8 @@ LINES = {
     line.split("  #")[0].strip() for p in PAGES.keys() - ELSEWHERE for line in command_lines(p)
 }
 RECORDING = sorted(line for line in LINES if "stepscope run" in line)
-READING = sorted(line for line in LINES - {*RECORDING} if not line.startswith("scripts/"))
+# test_doctor.py runs the doctor, on the simulated device.
+READING = sorted(line for line in LINES - {*RECORDING} if not re.match("scripts/|.* doctor", line))
 
 # Two tasks unless it is told otherwise, one after the other.
 SRUN = """\
@@ -56,7 +57,7 @@ def test_reading(line, script, spawn, request):
         shutil.copytree(recorded, folder)
     made_up.write_job(made_up.train_together(2))
     if "capture" in line:
-        job = spawn("stepscope", "run", "python", script(TRAINING, "while True: train(100)"))
+        job = spawn("stepscope", "run", "python", script(TRAINING, "train(10**6)"))
         request.addfinalizer(lambda: (job.terminate(), job.wait()))
         wait_until(lambda: "running" in cli("status", status=None).stdout)
     result = execute("sh", "-c", line)

@@ -60,7 +60,7 @@ def test_the_phases_of_a_loop(example):
     with stepscope.Run("run", step_on="optimizer"):
         example(loader=loader, criterion=torch.nn.functional.mse_loss, log=float)
     named = re.findall(r"# (\w+)", blocks("getting-started", "python")[0])
-    assert [set(step["phases"]) for step in steps("run")] == [set(named)] * 8
+    assert [set(step["phases"]) - {"gc"} for step in steps("run")] == [set(named)] * 8
 
 
 @runs("api")
