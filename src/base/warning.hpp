@@ -61,7 +61,7 @@ struct Warning {
   std::int64_t step = 0;
   std::vector<int> ranks = {};
 
-  auto operator<=>(const Warning&) const = default;
+  auto operator<=>(const Warning&) const = default;  // NOLINT(modernize-use-nullptr): misfires
 };
 
 }  // namespace stepscope

@@ -74,6 +74,7 @@ TEST(Secrets, AnyTextIsSafeToSearch) {
 }
 
 TEST(Text, CharactersThatReorderOrControlAreSpelledOut) {
+  // NOLINTNEXTLINE(misc-misleading-bidirectional): they are what is tested
   const std::string text = "a\xE2\x80\xAE\xE2\x81\xA6\xE2\x80\xA8\xC2\x9B\x7Fé";
   EXPECT_EQ(printable(text), "a\\u202e\\u2066\\u2028\\x9b\\x7fé");
   EXPECT_EQ(trim(json_string(text)), "\"a\\u202e\\u2066\\u2028\\u009b\\u007fé\"");
