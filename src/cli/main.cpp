@@ -1,6 +1,9 @@
+#include <fcntl.h>
+
 #include <exception>
 #include <string_view>
 
+#include "base/files.hpp"
 #include "base/log.hpp"
 #include "cli/child.hpp"
 #include "cli/commands.hpp"
@@ -42,6 +45,8 @@ int main(int argc, char** argv) {
   try {
     if (argc == 0) return stepscope::cli::kExitBadInput;
     if (argv[0] == stepscope::cli::kWitnessName) return stepscope::cli::be_witness();
+    // The first File grows the table of descriptors. Once there are threads, that takes 20 ms.
+    stepscope::File("/", O_PATH).close();
     return dispatch({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     stepscope::tell(stepscope::describe_error(error));
