@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/digest/cpu_use.hpp"
 #include "analysis/digest/distribution.hpp"
 #include "analysis/digest/startup_times.hpp"
 
@@ -23,23 +24,37 @@ bool setup_differs(const Facts& a, const Facts& b) {
   });
 }
 
+struct Pace {
+  Nanos median_ns;
+  CpuUse cpu;  // of a mean step
+};
+
 // Nothing with too few steps.
-std::optional<Nanos> typical_step_of(const Recording& attempt) {
+std::optional<Pace> pace_of(const Recording& attempt) {
   constexpr std::size_t kFewest = 10;
   Distribution times;
+  CpuHistory history(attempt);
+  CpuUse cpu;
   for (const Step& step : attempt.steps) {
-    if (step.clock != Clock::kPending) times.add(static_cast<double>(step.time_ns));
+    if (step.clock == Clock::kPending) continue;
+    times.add(static_cast<double>(step.time_ns));
+    history.advance_to(step);
+    cpu.add(history.use());
   }
   if (times.size() < kFewest) return std::nullopt;
-  return times.median_ns();
+  return Pace{times.median_ns(), cpu.per(static_cast<double>(times.size()))};
 }
 
 // Neither arguments nor source code are recorded, so a fix to them shows only in its effect: steps
-// of 30 ms that now take 20 ms or less.
+// of 30 ms that now take 20 ms or less, and not because the machine has become less busy.
 bool got_faster(const Recording& before, const Recording& after) {
-  const auto was = typical_step_of(before);
-  const auto is = typical_step_of(after);
-  return was && is && *was - *is >= std::max(*was / 3, kMillisecond);
+  const auto was = pace_of(before);
+  const auto is = pace_of(after);
+  if (!was || !is) return false;
+  const Nanos least_ns = std::max(was->median_ns / 3, kMillisecond);
+  const bool load_fell = was->cpu.core_wait_share() - is->cpu.core_wait_share() >= kBusyMachine;
+  return was->median_ns - is->median_ns >= least_ns &&
+         (!load_fell || own_change_ns(is->cpu, was->cpu) >= static_cast<double>(least_ns));
 }
 
 bool is_another_training(const Recording& before, const Recording& next) {
