@@ -36,8 +36,8 @@ std::string LaunchNotes::why_nothing_was_recorded(bool failed) const {
   if (path_exists(dir_ / "torch")) {
     if (failed) return "it had not begun to train.";
     return "no optimizer step was seen. If the script has no torch optimizer (it only infers, or "
-           "updates its weights by hand), try --step-on batch, or call stepscope.step() in its "
-           "loop.";
+           "updates its weights by hand), call stepscope.step() in its loop. If the loop takes its "
+           "batches from a DataLoader, --step-on batch works too.";
   }
   if (path_exists(dir_ / "python")) return "no Python process of the command imported torch.";
   if (!find_startup_dir()) {

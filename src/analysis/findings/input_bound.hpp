@@ -15,7 +15,7 @@ struct InputBound {
     kUnknown,            // No DataLoader's settings were recorded.
     kOneStep,            // Nearly all of a trace's wait is in `step`.
     kRestarts,           // The wait is for workers to start, in each epoch.
-    kPerSampleIndexing,  // Samples are in memory, and are indexed and stacked one by one.
+    kPerSampleIndexing,  // Samples are cheap, and are fetched and stacked one by one.
     kCheapBatches,       // A batch costs as much to pass from a worker as to make.
     kIdleWorkers,        // The workers are idle half of the time.
     kSamples,            // Making samples takes longer than the workers have.

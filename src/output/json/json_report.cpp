@@ -94,6 +94,8 @@ void write_rank(JsonWriter& json, const RankDigest& rank, const Attempts* steps,
   write_state_json(json, rank.latest().state);
   json.key("dropped_events")
       .value(rank.has_step_log ? std::optional(rank.dropped_events) : std::nullopt);
+  json.key("core_wait_fraction")
+      .value(rank.has_step_log ? std::optional(core_wait_share(rank)) : std::nullopt);
   write_summary(json, rank.all);
   json.key("warmup").object([&] { write_summary(json, rank.warmup); });
   json.key("steady").object([&] { write_summary(json, rank.steady); });

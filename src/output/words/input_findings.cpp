@@ -55,9 +55,11 @@ std::string advise_on_cheap_batches(const InputBound& input) {
         drop_workers);
   }
   return fmt::format(
-      "At that cost the data is in memory, and the time goes into indexing and stacking samples "
-      "one by one. Workers would not remove that: {}index whole batches, as with "
-      "`DataLoader(data, batch_size=None, sampler=BatchSampler(RandomSampler(data), {}, False))`.",
+      "Samples are so cheap that workers would not help: the time goes into fetching them one by "
+      "one. Instead, {}index whole batches. The dataset must take a list of indices, as a "
+      "TensorDataset does; if it computes its samples, compute them once into tensors. Then use "
+      "`DataLoader(data, batch_size=None, sampler=BatchSampler(sampler, {}, False))`, with the "
+      "sampler that the loader has now.",
       drop_workers, input.batch_size.value_or(1));
 }
 

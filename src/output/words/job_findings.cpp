@@ -38,8 +38,8 @@ std::string_view advise_on_restarts(const Restarts& restarts) {
     return "Most passed while the job was down: restart it automatically, as with torchrun "
            "--max-restarts or the scheduler's requeue.";
   }
-  return "Most went into starting up again: keep the compile cache and prepared data on a disk "
-         "that outlives the job.";
+  return "Most went into starting up again: keep what the script prepares first, such as data or "
+         "compiled code, on a disk that outlives the job.";
 }
 
 }  // namespace

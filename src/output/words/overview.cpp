@@ -56,6 +56,7 @@ void add_startup_line(const RankDigest& rank, Lines& lines) {
 
 // A last evaluation and checkpoint belong to no step.
 void add_wind_down_line(const RankDigest& rank, Lines& lines) {
+  if (rank.all.step_count == 0) return;
   std::vector<std::string> parts;
   for (const NameId phase : {kEval, kCheckpoint}) {
     const std::string_view name = kBuiltinNames.at(phase);

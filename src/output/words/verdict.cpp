@@ -57,7 +57,7 @@ struct VerdictWords {
   }
 
   Wording operator()(verdicts::Unfinished /*verdict*/) const {
-    return {"The job did not finish. Nothing stands out in the steps that it did."};
+    return {"Nothing stands out in the steps that it did."};
   }
 
   Wording operator()(verdicts::OnlyRestarts /*verdict*/) const {
@@ -124,7 +124,7 @@ struct HintWords {
   }
 
   std::string operator()(const verdicts::BusyMachine& busy) const {
-    return fmt::format("Besides, {}. {}", describe_core_wait(busy, report), kFreeTheCores);
+    return fmt::format("Note that {}. {}", describe_core_wait(busy, report), kFreeTheCores);
   }
 
   std::string operator()(rules::BlindSpot spot) const {
@@ -148,7 +148,8 @@ struct HintWords {
 
   std::string operator()(hints::NoStepSeen /*hint*/) const {
     return "No optimizer step was seen, and no call of step(). If the loop updates its weights by "
-           "hand, try `stepscope run --step-on batch`, or call stepscope.step() in it.";
+           "hand, call stepscope.step() in it. If it takes its batches from a DataLoader, "
+           "`stepscope run --step-on batch` works too.";
   }
 
   std::string operator()(const hints::SeveralTrainings& hint) const {
@@ -161,7 +162,13 @@ struct HintWords {
 }  // namespace
 
 Wording describe_verdict(const Report& report) {
-  return std::visit(VerdictWords{report}, report.verdict);
+  Wording wording = std::visit(VerdictWords{report}, report.verdict);
+  // Running out of memory and a hang say so themselves.
+  const bool says_why =
+      report.finding<rules::OutOfMemory>() != nullptr || report.finding<rules::Hang>() != nullptr;
+  if (report.diagnosis.state > State::kHung && !says_why)
+    wording.message.insert(0, "The job did not finish. ");
+  return wording;
 }
 
 bool verdict_is_finding(const Report& report) {

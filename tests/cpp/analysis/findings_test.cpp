@@ -21,7 +21,7 @@ struct TimedStep {
 
 // The training thread computes whenever it has a core and waits for no other rank.
 void record_steps(const TempDir& dir, int count, const std::function<TimedStep(int)>& plan,
-                  const ProcessInfo& setting = {}) {
+                  const ProcessInfo& setting = {}, const Ending& ending = {}) {
   Scripted job(dir, setting);
   RowFile<format::CpuSample> cpu(job.session->attempt_dir() / format::kCpuFile, format::kCpuMagic);
   for (int i = 0; i < count; ++i) {
@@ -35,6 +35,7 @@ void record_steps(const TempDir& dir, int count, const std::function<TimedStep(i
         format::CpuSample{job.now, static_cast<std::uint32_t>(1000 * (step.forward + step.other)),
                           static_cast<std::uint32_t>(1000 * step.core_wait)}});
   }
+  job.session->close(ending);
 }
 
 Report report_of(int count, const std::function<TimedStep(int)>& plan) {
@@ -130,6 +131,25 @@ TEST(BusyMachine, LoadThatBeginsIsNoSlowdownButMoreWorkUnderLoadIs) {
   EXPECT_EQ(slowed.findings.at(0).kind, "slowdown");
   EXPECT_THAT(describe_hints(slowed),
               testing::Contains(HasSubstr("waited for a free core for 50%")));
+}
+
+TEST(BusyMachine, ARestartThatIsFasterOnlyForLessLoadIsTheSameTraining) {
+  const auto trainings_after = [](TimedStep step) {
+    const TempDir dir;
+    const auto failing = [&](int) { return step; };
+    record_steps(dir, 20, failing, {{}, {{"pid", "1"}}}, {format::Outcome::kFailed, "OSError"});
+    record_steps(dir, 20, [](int) { return TimedStep{}; }, {{}, {{"pid", "2"}}});
+    return dir.report().trainings().size();
+  };
+  EXPECT_EQ(trainings_after({.forward = 15, .core_wait = 8}), 1);
+  EXPECT_EQ(trainings_after({.forward = 23}), 2);
+}
+
+TEST(Verdict, SaysFirstThatTheJobFailed) {
+  const TempDir dir;
+  const auto starved = [](int) { return TimedStep{.data = 10}; };
+  record_steps(dir, 20, starved, {}, {format::Outcome::kFailed, "OSError"});
+  EXPECT_THAT(verdict_of(dir.report()), StartsWith("The job did not finish. Training waits"));
 }
 
 TEST(BusyMachine, AStepWithoutACoreIsNotBlamedOnItsPhase) {
