@@ -7,6 +7,7 @@ namespace stepscope {
 
 using Nanos = std::int64_t;
 inline constexpr Nanos kSecond = 1'000'000'000;
+inline constexpr Nanos kMillisecond = kSecond / 1000;
 
 inline Nanos read_clock(clockid_t clock) noexcept {
   timespec time;

@@ -7,8 +7,6 @@
 
 namespace stepscope {
 
-inline constexpr Nanos kMillisecond = kSecond / 1000;
-
 // Twice as long as the usual step, and 50 ms longer.
 inline Nanos incident_threshold(Nanos usual_ns) {
   return usual_ns + std::max(usual_ns, 50 * kMillisecond);

@@ -5,6 +5,7 @@
 
 #include "analysis/digest/trace/digest_trace.hpp"
 #include "base/json_writer.hpp"
+#include "import/chrome/trace_reader.hpp"
 #include "trace_support.hpp"
 
 namespace stepscope::test {
