@@ -10,7 +10,7 @@ import torch
 from models import sgd
 from support import only_rank, report
 from torch import nn
-from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
+from torch.utils.data import BatchSampler, DataLoader, TensorDataset
 
 import stepscope as ss
 
@@ -55,11 +55,12 @@ def test_the_workers_that_are_advised_for_whole_batches_keep_up():
 
 def test_tensors_in_memory_are_to_be_indexed_whole_and_that_helps():
     data = TensorDataset(torch.ones(40 * 256, 3), torch.ones(40 * 256))
-    train(DataLoader(data, batch_size=256))
+    loader = DataLoader(data, batch_size=256)
+    train(loader)
     advice = findings()["input_bound"]["advice"]
-    assert "sampler=BatchSampler(RandomSampler(data), 256, False)" in advice
+    assert "sampler=BatchSampler(sampler, 256, False)" in advice
     assert "ry num_workers" not in advice
-    sampler = BatchSampler(RandomSampler(data), 256, False)
+    sampler = BatchSampler(loader.sampler, 256, False)
     train(DataLoader(data, batch_size=None, sampler=sampler), folder="whole")
     assert usual_wait("whole") < usual_wait("run") / 2
 
