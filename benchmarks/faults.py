@@ -6,6 +6,7 @@ The healthy runs, and some of the faults once more, share each core with up to L
 """
 
 import contextlib
+import gc
 import importlib
 import json
 import multiprocessing
@@ -130,6 +131,7 @@ def train_as_rank(trial, folder, rank, port):
 def conduct_forked(trial, folder):
     """The report of a job that ends by itself. Its ranks are forked, so torch is imported once."""
     importlib.import_module("torch._dynamo")  # An optimizer would import it in each rank.
+    gc.collect()  # Or every rank and loader worker inherits a full collection that is nearly due.
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     fork = multiprocessing.get_context("fork")

@@ -138,7 +138,8 @@ def main():
     parser.add_argument("--no-window", action="store_true", help="only the cost per event")
     options = parser.parse_args()
     os.environ["TORCH_CPP_LOG_LEVEL"] = "ERROR"
-    os.environ["CPLUS_INCLUDE_PATH"] = str(Path(__file__).parents[1] / "src")
+    root = Path(__file__).parents[1]
+    os.environ["CPLUS_INCLUDE_PATH"] = f"{root / 'src'}:{root / 'include'}"
     with contextlib.ExitStack() as stack:
         library = Path(stack.enter_context(tempfile.TemporaryDirectory()), "empty.so")
         bridge.compile_against_torch(Path(__file__).with_name("empty_callback.cpp"), library)
