@@ -74,9 +74,8 @@ std::vector<Incident::Part> split_excess(const StepExcess& excess, Nanos excess_
 
 bool is_from_contention(const Incident& incident, Nanos expected_ns) {
   // OpenMP spins while another of its threads has no core. The training thread then waits little
-  // itself, but every phase that computes is slow.
-  const bool throughout =
-      incident.parts.size() >= 3 && 3 * incident.parts[0].excess_ns < 2 * incident.excess_ns;
+  // itself, but several phases that compute are slow.
+  const bool throughout = 3 * incident.parts[0].excess_ns < 2 * incident.excess_ns;
   if (throughout && 10 * incident.core_wait_ns >= incident.excess_ns) return true;
   // A collection that takes 300 ms of CPU time is to blame, however long it waits for a core.
   return 3 * incident.core_wait_ns >= incident.excess_ns &&

@@ -162,6 +162,14 @@ TEST(BusyMachine, AStepWithoutACoreIsNotBlamedOnItsPhase) {
   EXPECT_EQ(report.incidents[1].cause(), "forward");
 }
 
+TEST(BusyMachine, ThreadsThatSpinInTwoPhasesAreNotBlamedEither) {
+  const Report report = report_of(100, [](int step) {
+    return step == 30 ? TimedStep{.forward = 80, .other = 100, .core_wait = 30} : TimedStep{};
+  });
+  ASSERT_EQ(report.incidents.size(), 1);
+  EXPECT_EQ(report.incidents[0].cause(), "cpu_contention");
+}
+
 TEST(BusyMachine, ASampleThatCoversManyStepsGivesItsWaitToTheSlowOne) {
   const TempDir dir;
   Scripted job(dir);
